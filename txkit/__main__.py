@@ -1,0 +1,3 @@
+from txkit.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,127 @@
+"""The `txkit` command. Each subcommand imports what it needs, so that all start quickly."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from txkit.errors import PostgresUnavailable
+
+LANGUAGES = ("en", "ar")
+ON_WINDOWS = "txkit does not run on Windows itself. Use WSL, or open the course on Binder."
+
+
+def main(argv: list[str] | None = None) -> int:
+    if sys.platform == "win32":
+        print(ON_WINDOWS, file=sys.stderr)
+        return 2
+    options = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        return int(options.run(options))
+    except (ValueError, OSError, PostgresUnavailable) as error:
+        print("txkit:", *str(error).split(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parse(arguments: list[str]) -> Namespace:
+    parser = ArgumentParser(
+        prog="txkit",
+        usage="txkit [--dir FOLDER] [--lang {en,ar}] [JupyterLab's options]\n       txkit COMMAND …",
+        description="Without a command, copy the course to FOLDER and open it in JupyterLab.",
+        allow_abbrev=False,
+    )
+    _add_launch_options(parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="txkit")
+
+    def command(name: str, run: Callable[[Namespace], int], purpose: str) -> ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose)
+        added.set_defaults(run=run)
+        return added
+
+    play = command("play", _play, "run a script of concurrent sessions, line by line")
+    explore = command("explore", _explore, "run every order of a script's statements")
+    for each in (play, explore):
+        each.add_argument("file", metavar="FILE", type=Path)
+        each.add_argument("--on", metavar="ENGINE", help="postgres (the default) or sqlite")
+        each.add_argument("--isolation", metavar="LEVEL", help='such as "read committed"')
+    explore.add_argument("--limit", type=int, help="stop after this many schedules")
+    explore.epilog = "Exits 0 if every schedule is safe, 1 if one is not, 2 if it cannot tell."
+
+    progress = command("progress", _progress, "list the exercises that a learner or a class passes")
+    progress.add_argument("folders", metavar="FOLDER", nargs="*", type=Path)
+    progress.add_argument("--csv", action="store_true", help="write CSV, a row for each exercise")
+
+    command("doctor", _doctor, "say what works here, and how to mend the rest")
+
+    build = command("build", _build, "run lessons' sources and save them as notebooks")
+    translate = command("translate", _translate, "start or update lessons' Arabic sources")
+    for each in (build, translate):
+        each.add_argument(
+            "lessons", metavar="LESSON", nargs="*", help="04, or a name; default: all"
+        )
+    build.add_argument("--lang", choices=LANGUAGES, help="build one edition only")
+
+    if arguments and (arguments[0] in ("-h", "--help") or not arguments[0].startswith("-")):
+        return parser.parse_args(arguments)
+    # Apart from the commands, or the 8899 of `--port 8899` would be taken for one.
+    launcher = ArgumentParser(prog="txkit", usage=parser.usage, allow_abbrev=False)
+    _add_launch_options(launcher)
+    options, options.for_jupyterlab = launcher.parse_known_args(arguments)
+    options.run = _launch
+    return options
+
+
+def _add_launch_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--dir", metavar="FOLDER", type=Path, help="default: txkit-course")
+    parser.add_argument("--lang", choices=LANGUAGES, default="en", help="the edition to open")
+
+
+def _launch(options: Namespace) -> int:
+    from txkit.course.launch import launch
+
+    return launch(options.dir, options.lang, options.for_jupyterlab)
+
+
+def _play(options: Namespace) -> int:
+    import txkit
+
+    print(txkit.play(options.file, on=options.on, isolation=options.isolation))
+    return 0
+
+
+def _explore(options: Namespace) -> int:
+    import txkit
+
+    limit = {} if options.limit is None else {"limit": options.limit}
+    found = txkit.explore(options.file, on=options.on, isolation=options.isolation, **limit)
+    print(found)
+    return {True: 0, False: 1, None: 2}[found.safe]
+
+
+def _progress(options: Namespace) -> int:
+    from txkit.course.report import report
+
+    return report(options.folders, as_csv=options.csv)
+
+
+def _doctor(options: Namespace) -> int:
+    from txkit.doctor import doctor
+
+    return doctor()
+
+
+def _build(options: Namespace) -> int:
+    from txkit.course.build import build_all
+
+    return build_all(options.lessons, options.lang)
+
+
+def _translate(options: Namespace) -> int:
+    from txkit.course.lessons import find_root, select
+    from txkit.course.translation import update
+
+    for lesson in select(find_root(), options.lessons):
+        print(*update(lesson), sep="\n")
+    return 0

@@ -1,0 +1,1 @@
+"""The course's tooling: building lessons, opening them, and reading learners' progress."""

@@ -1,0 +1,82 @@
+"""Lessons' sources: where they are, and the cells that they hold."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from jupytext.myst import myst_to_notebook
+
+from txkit.paths import PACKAGE
+
+TAGS = ("answer", "exercise")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Cell:
+    kind: str  # "markdown" or "code"
+    text: str
+    tags: tuple[str, ...] = ()
+    line: int = 0  # where it starts in the English source
+
+
+@dataclass(frozen=True)
+class Lesson:
+    root: Path  # the folder that holds lessons/ and notebooks/
+    name: str
+
+    def source(self, language: str = "en") -> Path:
+        return self._folder("lessons", language) / f"{self.name}.md"
+
+    def notebook(self, language: str = "en") -> Path:
+        return self._folder("notebooks", language) / f"{self.name}.ipynb"
+
+    def _folder(self, top: str, language: str) -> Path:
+        return self.root / top if language == "en" else self.root / top / language
+
+    def cells(self) -> list[Cell]:
+        text = self.source().read_text(encoding="utf-8-sig")
+        try:
+            parsed = myst_to_notebook(text, add_source_map=True)
+        except Exception as error:  # jupytext's errors have no narrower base
+            raise ValueError(f"{self.source()}: {error}") from error
+        cells = []
+        for cell, line in zip(parsed.cells, parsed.metadata.source_map, strict=True):
+            tags = cell.metadata.get("tags", [])
+            if not isinstance(tags, list) or any(tag not in TAGS for tag in tags):
+                raise ValueError(
+                    f"{self.source()}:{line + 1}: {tags!r} is not a list of known tags. "
+                    "Write `:tags: [answer]` or `:tags: [exercise]`."
+                )
+            if cell.source.strip():
+                cells.append(Cell(cell.cell_type, cell.source.strip("\n"), tuple(tags), line + 1))
+        return cells
+
+
+def find_root() -> Path:
+    """The nearest folder with lessons/, from the current one up, or else txkit's checkout."""
+    for folder in (Path.cwd(), *Path.cwd().parents, PACKAGE.parent):
+        if (folder / "lessons").is_dir():
+            return folder
+    raise ValueError("There is no lessons/ folder here. Run this in a checkout of the course.")
+
+
+def all_lessons(root: Path) -> list[Lesson]:
+    return [Lesson(root, path.stem) for path in sorted((root / "lessons").glob("[0-9]*.md"))]
+
+
+def select(root: Path, wanted: list[str]) -> list[Lesson]:
+    """Lessons by number, name or path; all of them if none is named."""
+    lessons = all_lessons(root)
+    chosen = []
+    for word in wanted:
+        stem = Path(word).stem.zfill(2)
+        found = [each for each in lessons if stem in (each.name, *each.name.split("_", 1))]
+        if not found:
+            names = ", ".join(each.name for each in lessons) or "none"
+            raise ValueError(f"There is no lesson {word!r}. {root / 'lessons'} has: {names}.")
+        chosen += found
+    return chosen or lessons

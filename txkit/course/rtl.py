@@ -1,0 +1,67 @@
+"""Turns plain Markdown into markup that JupyterLab shows right to left."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+
+# JupyterLab's style sheet aligns paragraphs to the left, and puts a quotation's bar there.
+PARAGRAPH = '<span style="display:block;text-align:right">'
+QUOTATION = '<blockquote style="border-left:none;border-right:5px solid rgba(128,128,128,0.3)">\n'
+# Kept on one line where it fits: a line break inside code reorders its halves on the page.
+CODE = '<code dir="ltr" style="display:inline-block">'
+
+
+class _Renderer(RendererHTML):
+    """Writes HTML, except for headings and fenced code.
+
+    Those stay Markdown, from which JupyterLab makes its table of contents and its colours.
+    """
+
+    def paragraph_open(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        return "" if tokens[n].hidden else f"<p>{PARAGRAPH}"
+
+    def paragraph_close(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        return "" if tokens[n].hidden else "</span></p>\n"
+
+    def blockquote_open(self, *_: Any) -> str:
+        return QUOTATION
+
+    def heading_open(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        return "\n\n" + "#" * int(tokens[n].tag[1]) + " "
+
+    def heading_close(self, *_: Any) -> str:
+        return "\n\n"
+
+    def code_inline(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        # As entities, these cannot be read as Markdown or HTML a second time.
+        code = re.sub(r"[&<>*`\[\\$~]|\b_|_\b", lambda m: f"&#{ord(m[0])};", tokens[n].content)
+        return f"{CODE}{code}</code>"
+
+    def fence(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        token = tokens[n]
+        mark = token.markup or "```"
+        return f'\n<div dir="ltr">\n\n{mark}{token.info}\n{token.content}{mark}\n\n</div>\n'
+
+    code_block = fence
+
+    def html_block(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+        return tokens[n].content.replace("<code>", CODE)
+
+    html_inline = html_block
+
+
+_PARSER = MarkdownIt("commonmark", renderer_cls=_Renderer).enable(["table", "strikethrough"])
+
+
+def right_to_left(text: str, relink: Callable[[str], str] = str) -> str:
+    tokens = _PARSER.parse(text)
+    for token in tokens:
+        for part in token.children or []:
+            if part.type == "link_open":
+                part.attrs["href"] = relink(str(part.attrs["href"]))
+    body = _PARSER.renderer.render(tokens, _PARSER.options, {})
+    return f'<div dir="rtl" lang="ar">\n\n{body.strip()}\n\n</div>'

@@ -8,6 +8,7 @@ from pathlib import Path
 from txkit.errors import PostgresUnavailable
 
 LANGUAGES = ("en", "ar")
+USAGE = "txkit [--dir FOLDER] [--lang {en,ar}] [JupyterLab's options]\n       txkit COMMAND …"
 ON_WINDOWS = "txkit does not run on Windows itself. Use WSL, or open the course on Binder."
 
 
@@ -28,7 +29,7 @@ def main(argv: list[str] | None = None) -> int:
 def _parse(arguments: list[str]) -> Namespace:
     parser = ArgumentParser(
         prog="txkit",
-        usage="txkit [--dir FOLDER] [--lang {en,ar}] [JupyterLab's options]\n       txkit COMMAND …",
+        usage=USAGE,
         description="Without a command, copy the course to FOLDER and open it in JupyterLab.",
         allow_abbrev=False,
     )
@@ -52,6 +53,9 @@ def _parse(arguments: list[str]) -> Namespace:
     progress = command("progress", _progress, "list the exercises that a learner or a class passes")
     progress.add_argument("folders", metavar="FOLDER", nargs="*", type=Path)
     progress.add_argument("--csv", action="store_true", help="write CSV, a row for each exercise")
+    progress.add_argument(
+        "--timeout", metavar="SECONDS", type=float, default=60, help="for each cell; default: 60"
+    )
 
     command("doctor", _doctor, "say what works here, and how to mend the rest")
 
@@ -68,9 +72,8 @@ def _parse(arguments: list[str]) -> Namespace:
     # Apart from the commands, or the 8899 of `--port 8899` would be taken for one.
     launcher = ArgumentParser(prog="txkit", usage=parser.usage, allow_abbrev=False)
     _add_launch_options(launcher)
-    options, options.for_jupyterlab = launcher.parse_known_args(arguments)
-    options.run = _launch
-    return options
+    options, others = launcher.parse_known_args(arguments)
+    return Namespace(**vars(options), run=_launch, for_jupyterlab=others)
 
 
 def _add_launch_options(parser: ArgumentParser) -> None:
@@ -101,9 +104,9 @@ def _explore(options: Namespace) -> int:
 
 
 def _progress(options: Namespace) -> int:
-    from txkit.course.report import report
+    from txkit.course.progress import report
 
-    return report(options.folders, as_csv=options.csv)
+    return report(options.folders, options.csv, options.timeout)
 
 
 def _doctor(options: Namespace) -> int:

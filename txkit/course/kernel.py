@@ -9,6 +9,7 @@ from pathlib import Path
 from queue import Empty
 from typing import Any
 
+from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.manager import KernelManager
 from nbformat.v4 import output_from_msg
 
@@ -18,25 +19,18 @@ Output = dict[str, Any]
 
 
 class KernelLost(Exception):
-    """The kernel died, or a cell would not stop."""
+    """The kernel died, or a cell did not end: it can run no more."""
 
 
 class Kernel:
-    def __init__(self, manager: KernelManager) -> None:
+    def __init__(self, manager: KernelManager, client: BlockingKernelClient) -> None:
         self._manager = manager
-        self._client = manager.blocking_client()
+        self._client = client
 
     def run(self, code: str, timeout: float = 300) -> list[Output]:
-        """A cell's outputs, errors included. Past the timeout, the cell is interrupted."""
+        """A cell's outputs, errors included."""
         request = self._client.execute(code, allow_stdin=False, stop_on_error=False)
         outputs: list[Output] = []
-        if not self._collect(request, outputs, timeout):
-            self._manager.interrupt_kernel()
-            if not self._collect(request, outputs, 5):
-                raise KernelLost(f"the cell did not end in {timeout:g} s and could not be stopped")
-        return outputs
-
-    def _collect(self, request: str, outputs: list[Output], timeout: float) -> bool:
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
             try:
@@ -48,9 +42,9 @@ class Kernel:
             if message["parent_header"].get("msg_id") != request:
                 continue
             if message["content"].get("execution_state") == "idle":
-                return True
+                return outputs
             _record(message, outputs)
-        return False
+        raise KernelLost(f"the cell did not end in {timeout:g} s")
 
 
 def _record(message: dict[str, Any], outputs: list[Output]) -> None:
@@ -84,11 +78,11 @@ def start_kernel(folder: Path) -> Iterator[Kernel]:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        kernel = Kernel(manager)
+        client = manager.blocking_client()
         try:
-            kernel._client.start_channels(hb=False)
-            kernel._client.wait_for_ready(timeout=120)
-            yield kernel
+            client.start_channels(hb=False)
+            client.wait_for_ready(timeout=120)
+            yield Kernel(manager, client)
         finally:
-            kernel._client.stop_channels()
+            client.stop_channels()
             manager.shutdown_kernel()

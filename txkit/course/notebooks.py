@@ -34,8 +34,10 @@ def assemble(name: str, cells: list[Cell]) -> NotebookNode:
     seen: Counter[str] = Counter()
     for cell in cells:
         seen[cell.text] += 1
-        new = v4.new_code_cell if cell.kind == "code" else v4.new_markdown_cell
-        made = new(cell.text, id=digest(f"{seen[cell.text]} {cell.text}"))
+        made = (
+            v4.new_code_cell(cell.text) if cell.kind == "code" else v4.new_markdown_cell(cell.text)
+        )
+        made.id = digest(f"{seen[cell.text]} {cell.text}")
         if cell.tags:
             made.metadata.tags = list(cell.tags)
         notebook.cells.append(made)

@@ -21,37 +21,39 @@ class _Renderer(RendererHTML):
     Those stay Markdown, from which JupyterLab makes its table of contents and its colours.
     """
 
-    def paragraph_open(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
-        return "" if tokens[n].hidden else f"<p>{PARAGRAPH}"
+    def paragraph_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return "" if tokens[idx].hidden else f"<p>{PARAGRAPH}"
 
-    def paragraph_close(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
-        return "" if tokens[n].hidden else "</span></p>\n"
+    def paragraph_close(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return "" if tokens[idx].hidden else "</span></p>\n"
 
     def blockquote_open(self, *_: Any) -> str:
         return QUOTATION
 
-    def heading_open(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
-        return "\n\n" + "#" * int(tokens[n].tag[1]) + " "
+    def heading_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return "\n\n" + "#" * int(tokens[idx].tag[1]) + " "
 
     def heading_close(self, *_: Any) -> str:
         return "\n\n"
 
-    def code_inline(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
+    def code_inline(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         # As entities, these cannot be read as Markdown or HTML a second time.
-        code = re.sub(r"[&<>*`\[\\$~]|\b_|_\b", lambda m: f"&#{ord(m[0])};", tokens[n].content)
+        code = re.sub(r"[&<>*`\[\\$~]|\b_|_\b", lambda m: f"&#{ord(m[0])};", tokens[idx].content)
         return f"{CODE}{code}</code>"
 
-    def fence(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
-        token = tokens[n]
+    def fence(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        token = tokens[idx]
         mark = token.markup or "```"
         return f'\n<div dir="ltr">\n\n{mark}{token.info}\n{token.content}{mark}\n\n</div>\n'
 
-    code_block = fence
+    def code_block(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return self.fence(tokens, idx)
 
-    def html_block(self, tokens: Sequence[Token], n: int, *_: Any) -> str:
-        return tokens[n].content.replace("<code>", CODE)
+    def html_block(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return tokens[idx].content.replace("<code>", CODE)
 
-    html_inline = html_block
+    def html_inline(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return self.html_block(tokens, idx)
 
 
 _PARSER = MarkdownIt("commonmark", renderer_cls=_Renderer).enable(["table", "strikethrough"])

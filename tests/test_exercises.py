@@ -1,0 +1,102 @@
+"""Every exercise's starter fails, its solution passes, and its wrong answers are explained.
+
+An exercise is a code cell tagged `exercise`, which needs only the lesson's first code cell and ends
+in `txkit.check("name", answer)`. The Markdown cell after it folds away a hint and a solution.
+`-k 04` selects one lesson.
+"""
+
+import ast
+import re
+import tomllib
+from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from txkit.course import markdown, notebooks
+from txkit.course.grading import CHECK
+from txkit.course.kernel import error_in, start_kernel
+from txkit.course.lessons import all_lessons
+
+TESTS = Path(__file__).resolve().parent
+LESSONS = [lesson for lesson in all_lessons(TESTS.parent) if lesson.notebook().exists()]
+LAST_RESULT = """(lambda result: print((result.name, result.passed, str(result.message))))(
+    get_ipython().last_execution_result.result)"""
+
+
+def wrong_answers(lesson):
+    path = TESTS / "wrong_answers" / f"{lesson.name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def exercises(lesson):
+    cells = notebooks.read(lesson.notebook()).cells
+    set_up = next((cell.source for cell in cells if cell.cell_type == "code"), "")
+    return [
+        SimpleNamespace(
+            lesson=lesson,
+            name="+".join(CHECK.findall(cell.source)),
+            set_up=set_up,
+            starter=cell.source,
+            folds=re.findall(r"<details.*?</details>", after.source if after else "", re.DOTALL),
+        )
+        for cell, after in pairwise([*cells, None])
+        if "exercise" in cell.metadata.get("tags", [])
+    ]
+
+
+EXERCISES = [exercise for lesson in LESSONS for exercise in exercises(lesson)]
+each_exercise = pytest.mark.parametrize(
+    "exercise", EXERCISES, ids=lambda exercise: f"{exercise.lesson.name}-{exercise.name}"
+)
+
+
+@pytest.fixture(scope="module")
+def attempt(tmp_path_factory):
+    """Runs a cell in an exercise's place, after the set-up cell alone. One kernel serves all."""
+    with start_kernel(tmp_path_factory.mktemp("exercises")) as kernel:
+
+        def run(exercise, cell):
+            for code in ("%reset -f", exercise.set_up, cell, LAST_RESULT):
+                outputs = kernel.run(code)
+                error = error_in(outputs)
+                assert not error, f"{error['ename']}: {error['evalue']}, in:\n{code}"
+            name, passed, message = ast.literal_eval(outputs[-1]["text"])
+            assert name == exercise.name
+            return passed, message
+
+        yield run
+
+
+@each_exercise
+def test_starter_fails_with_a_message(exercise, attempt):
+    passed, message = attempt(exercise, exercise.starter)
+    assert not passed
+    assert message.strip()
+
+
+@each_exercise
+def test_printed_solution_passes(exercise, attempt):
+    assert len(exercise.folds) >= 2, "the next cell needs a <details> hint, then a solution"
+    blocks = [code for kind, code in markdown.fences(exercise.folds[-1]) if kind == "python"]
+    assert len(blocks) == 1, "the solution is one ```python block, after a blank line"
+    passed, message = attempt(exercise, blocks[0])
+    assert passed, message
+
+
+@each_exercise
+def test_wrong_answers_are_told_why(exercise, attempt):
+    answers = wrong_answers(exercise.lesson).get(exercise.name)
+    assert answers, f"add [[{exercise.name}]] to tests/wrong_answers/{exercise.lesson.name}.toml"
+    for answer in answers:
+        passed, message = attempt(exercise, answer["code"])
+        assert not passed, answer["code"]
+        assert answer["says"] and answer["says"] in message, f"{message}\n\n{answer['code']}"
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+def test_exercises_have_names_of_their_own_and_no_stray_wrong_answers(lesson):
+    names = {exercise.name for exercise in exercises(lesson)}
+    assert set(wrong_answers(lesson)) <= names
+    assert len([exercise for exercise in EXERCISES if exercise.name in names]) == len(names)

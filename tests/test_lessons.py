@@ -1,0 +1,111 @@
+"""What must hold of every lesson. `-k 04` selects one."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+
+from txkit.course import markdown, notebooks
+from txkit.course.build import edition_cells
+from txkit.course.kernel import start_kernel
+from txkit.course.lessons import all_lessons
+
+ROOT = Path(__file__).resolve().parent.parent
+LESSONS = all_lessons(ROOT)
+EDITIONS = [
+    pytest.param(lesson, language, id=f"{lesson.name}-{language}")
+    for lesson in LESSONS
+    for language in ("en", "ar")
+    if lesson.source(language).exists()  # test_editions.py reports the rest
+]
+OF_ONE_MACHINE = re.compile(
+    rf"{re.escape(str(ROOT))}|(?<![\w<])/(tmp|home|root|var|usr|opt|Users)/"
+    r"|site-packages|\bat 0x[0-9a-f]{6}"
+)
+
+
+def each(lessons):
+    return pytest.mark.parametrize("lesson", lessons, ids=lambda lesson: lesson.name)
+
+
+def cells_of(path, kind):
+    return [cell for cell in notebooks.read(path).cells if cell.cell_type == kind]
+
+
+def shown(outputs):
+    """What strict nbval compares. An error gives its name and message."""
+    return [
+        (key, value)
+        for output in outputs
+        for key, value in {**output, **output.get("data", {})}.items()
+        if key in ("text", "text/plain", "text/html", "ename", "evalue")
+    ]
+
+
+def test_every_notebook_has_a_source():
+    built = {*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/ar/*.ipynb")}
+    assert built
+    assert built <= {lesson.notebook(language) for lesson in LESSONS for language in ("en", "ar")}
+
+
+@pytest.mark.parametrize(("lesson", "language"), EDITIONS)
+def test_notebook_is_up_to_date(lesson, language):
+    saved = notebooks.read(lesson.notebook(language))
+    fresh = notebooks.assemble(lesson.name, edition_cells(lesson, language))
+    advice = f"run `txkit build {lesson.name}`"
+    assert [cell.source for cell in saved.cells] == [cell.source for cell in fresh.cells], advice
+    assert notebooks.fingerprint(saved) == notebooks.fingerprint(fresh), advice
+    assert saved.metadata == fresh.metadata, advice
+
+
+@pytest.mark.parametrize(("lesson", "language"), EDITIONS)
+def test_links_resolve(lesson, language):
+    """In the learner's folder, which holds notebooks/ and nothing else."""
+    path = lesson.notebook(language)
+    broken = []
+    for cell in cells_of(path, "markdown"):
+        for link in markdown.links(cell.source):
+            url = urlsplit(link)
+            if url.scheme:
+                continue
+            target = (path.parent / unquote(url.path)).resolve() if url.path else path
+            if not (target.is_file() and target.is_relative_to(ROOT / "notebooks")):
+                broken.append(f"{link}: no such file under notebooks/")
+            elif url.fragment:
+                texts = [each.source for each in cells_of(target, "markdown")]
+                anchors = [anchor for text in texts for anchor in markdown.anchors(text)]
+                if unquote(url.fragment) not in anchors:
+                    broken.append(f"{unquote(link)}: the anchors there are {anchors}")
+    assert not broken, "\n".join(broken)
+
+
+@pytest.mark.parametrize(("lesson", "language"), EDITIONS)
+def test_saved_outputs_are_clean(lesson, language):
+    for count, cell in enumerate(cells_of(lesson.notebook(language), "code"), start=1):
+        assert cell.execution_count == count, cell.source  # nbval skips a cell without one
+        assert not re.search(r"NBVAL_|PYTEST_VALIDATE_", cell.source), cell.source
+        if "answer" in cell.metadata.get("tags", []):
+            assert cell.metadata.get("collapsed"), f"there is no answer to fold in:\n{cell.source}"
+        for output in cell.outputs:
+            assert output.output_type != "error" and output.get("name") != "stderr", cell.source
+            assert not [kind for kind in output.get("data", {}) if "widget" in kind], cell.source
+        for _, text in shown(cell.outputs):
+            assert not OF_ONE_MACHINE.search(text), cell.source
+
+
+@each([lesson for lesson in LESSONS if "01" <= lesson.name[:2] <= "14"])
+def test_lesson_has_two_quizzes_and_two_exercises(lesson):
+    code = [cell for cell in lesson.cells() if cell.kind == "code"]
+    assert sum(cell.text.count("txkit.quiz(") for cell in code) >= 2
+    assert sum("exercise" in cell.tags for cell in code) >= 2
+
+
+@each(LESSONS)
+def test_cells_give_their_saved_output_when_run_again_in_reverse(lesson):
+    cells = cells_of(lesson.notebook(), "code")
+    with start_kernel(lesson.notebook().parent) as kernel:
+        for cell in cells:
+            kernel.run(cell.source)
+        for cell in reversed(cells):
+            assert shown(kernel.run(cell.source)) == shown(cell.outputs), cell.source

@@ -31,7 +31,8 @@ def test_code_differs_only_by_the_line_that_sets_the_language(lesson):
     assert [arabic[0].replace(f"\n\n{SET_LANGUAGE}", "", 1), *arabic[1:]] == english
 
 
-def test_prose_prints_the_same_code_and_solutions(lesson):
+def test_prose_has_the_same_code_headings_and_folds(lesson):
     for english, arabic in zip(*both_editions(lesson, "markdown"), strict=True):
         assert markdown.fences(arabic) == markdown.fences(english)
+        assert len(markdown.anchors(arabic)) == len(markdown.anchors(english)), english
         assert arabic.count("<details") == english.count("<details"), english

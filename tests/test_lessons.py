@@ -75,7 +75,8 @@ def test_links_resolve(lesson, language):
             elif url.fragment:
                 texts = [each.source for each in cells_of(target, "markdown")]
                 anchors = [anchor for text in texts for anchor in markdown.anchors(text)]
-                if unquote(url.fragment) not in anchors:
+                anchors += re.findall(r'<span id="([^"]+)"', "".join(texts))
+                if url.fragment not in anchors:  # JupyterLab does not decode it
                     broken.append(f"{unquote(link)}: the anchors there are {anchors}")
     assert not broken, "\n".join(broken)
 

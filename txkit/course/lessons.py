@@ -46,13 +46,14 @@ class Lesson:
         cells = []
         for cell, line in zip(parsed.cells, parsed.metadata.source_map, strict=True):
             tags = cell.metadata.get("tags", [])
-            if not isinstance(tags, list) or any(tag not in TAGS for tag in tags):
+            line += cell.cell_type == "markdown"  # jupytext counts these from 0, and code from 1
+            if any(tag not in TAGS for tag in tags):
                 raise ValueError(
-                    f"{self.source()}:{line + 1}: {tags!r} is not a list of known tags. "
+                    f"{self.source()}:{line}: {tags!r} is not a list of known tags. "
                     "Write `:tags: [answer]` or `:tags: [exercise]`."
                 )
             if cell.source.strip():
-                cells.append(Cell(cell.cell_type, cell.source.strip("\n"), tuple(tags), line + 1))
+                cells.append(Cell(cell.cell_type, cell.source.strip("\n"), tuple(tags), line))
         return cells
 
 

@@ -1,7 +1,8 @@
 """Turns plain Markdown into markup that JupyterLab shows right to left."""
 
+import html
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -31,14 +32,15 @@ class _Renderer(RendererHTML):
         return QUOTATION
 
     def heading_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        return "\n\n" + "#" * int(tokens[idx].tag[1]) + " "
+        token = tokens[idx]
+        return f"\n\n{'#' * int(token.tag[1])} {token.meta.get('anchor', '')}"
 
     def heading_close(self, *_: Any) -> str:
         return "\n\n"
 
     def code_inline(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         # As entities, these cannot be read as Markdown or HTML a second time.
-        code = re.sub(r"[&<>*`\[\\$~]|\b_|_\b", lambda m: f"&#{ord(m[0])};", tokens[idx].content)
+        code = re.sub(r"[&<>*_`\[\\$~]", lambda m: f"&#{ord(m[0])};", tokens[idx].content)
         return f"{CODE}{code}</code>"
 
     def fence(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
@@ -50,7 +52,9 @@ class _Renderer(RendererHTML):
         return self.fence(tokens, idx)
 
     def html_block(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
-        return tokens[idx].content.replace("<code>", CODE)
+        raw = tokens[idx].content.replace("<code>", CODE)
+        # Markdown reads no backticks on the lines of a <summary>.
+        return re.sub(r"`([^`\n]+)`", lambda m: f"{CODE}{html.escape(m[1])}</code>", raw)
 
     def html_inline(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         return self.html_block(tokens, idx)
@@ -59,11 +63,12 @@ class _Renderer(RendererHTML):
 _PARSER = MarkdownIt("commonmark", renderer_cls=_Renderer).enable(["table", "strikethrough"])
 
 
-def right_to_left(text: str, relink: Callable[[str], str] = str) -> str:
+def right_to_left(text: str, anchors: list[str]) -> str:
+    """`anchors` are the English headings'. JupyterLab cannot follow a link to an Arabic one."""
     tokens = _PARSER.parse(text)
-    for token in tokens:
-        for part in token.children or []:
-            if part.type == "link_open":
-                part.attrs["href"] = relink(str(part.attrs["href"]))
+    headings = [token for token in tokens if token.type == "heading_open"]
+    for heading, anchor in zip(headings, anchors, strict=False):
+        heading.meta["anchor"] = f'<span id="{html.escape(anchor)}"></span>'
     body = _PARSER.renderer.render(tokens, _PARSER.options, {})
+    body = body.replace('<a href="ar/', '<a href="../')  # links to the other edition
     return f'<div dir="rtl" lang="ar">\n\n{body.strip()}\n\n</div>'

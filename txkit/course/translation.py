@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import dropwhile, takewhile, zip_longest
-from urllib.parse import unquote, urlsplit
 
 from txkit.course import markdown
 from txkit.course.lessons import Cell, Lesson, digest
@@ -117,7 +116,7 @@ def arabic_cells(lesson: Lesson) -> list[Cell]:
         if cell is first_code:
             return _set_language(cell, lesson)
         if cell.kind == "markdown" and _key(cell) in done:
-            return right_to_left(done[_key(cell)], lambda link: _relink(link, lesson))
+            return right_to_left(done[_key(cell)], markdown.anchors(cell.text))
         return cell.text
 
     return [replace(cell, text=text_of(cell)) for cell in cells]
@@ -135,20 +134,3 @@ def _set_language(cell: Cell, lesson: Lesson) -> str:
         raise ValueError(f"{lesson.source()}:{cell.line}: the first code cell must `import txkit`.")
     lines, end = cell.text.split("\n"), imports[-1].end_lineno
     return "\n".join([*lines[:end], "", SET_LANGUAGE, *lines[end:]])
-
-
-def _relink(link: str, lesson: Lesson) -> str:
-    """Let translators keep the English lesson's links as they are."""
-    url = urlsplit(link)
-    if url.path.startswith("ar/"):
-        return "../" + link.removeprefix("ar/")  # the link to the other edition
-    target = Lesson(lesson.root, url.path.removesuffix(".ipynb") or lesson.name)
-    if url.fragment and not url.scheme and "/" not in url.path and target.source().exists():
-        english = _english(target)
-        for key, text in _translations(target).items():
-            pairs = dict(
-                zip(markdown.anchors(english[key].text), markdown.anchors(text), strict=False)
-            )
-            if anchor := pairs.get(unquote(url.fragment)):
-                return f"{url.path}#{anchor}"
-    return link

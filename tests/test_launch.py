@@ -1,0 +1,100 @@
+"""`txkit` gives the learner a copy of the course and opens it."""
+
+import json
+import os
+import sys
+from urllib.request import Request, urlopen
+
+import nbformat
+import pytest
+from browser import jupyterlab, serve
+from playwright.sync_api import expect
+
+from txkit.cli import main
+from txkit.course import notebooks
+from txkit.course.copies import copy_course
+from txkit.course.lessons import Cell
+from txkit.course.saving import WIDGET_VIEW
+from txkit.errors import PostgresUnavailable
+
+
+def write_lesson(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebooks.assemble(path.stem, [Cell("code", text)]), path)
+
+
+def test_copying_restores_what_is_missing_and_overwrites_nothing(tmp_path):
+    course, mine = tmp_path / "course", tmp_path / "my دورة"
+    for name in ("01_a", "02_b", "03_c", "ar/01_a", ".ipynb_checkpoints/01_a"):
+        write_lesson(course / f"{name}.ipynb", "old")
+    assert copy_course(course, mine) == []
+    assert not (mine / ".ipynb_checkpoints").exists()
+
+    edited = (mine / "01_a.ipynb").read_text().replace('"old"', '"my answer"')
+    (mine / "01_a.ipynb").write_text(edited)
+    (mine / "02_b.ipynb").unlink()
+    (mine / "03_c.ipynb").write_text("{ damaged")
+    write_lesson(course / "ar/01_a.ipynb", "new")
+    assert [str(name) for name in copy_course(course, mine)] == ["ar/01_a.ipynb"]
+    assert (mine / "01_a.ipynb").read_text() == edited
+    assert (mine / "02_b.ipynb").read_bytes() == (course / "02_b.ipynb").read_bytes()
+    assert (mine / "03_c.ipynb").read_text() == "{ damaged"
+    assert notebooks.read(mine / "ar/01_a.ipynb").cells[0].source == "old"
+
+
+def test_the_course_opens_without_postgres(tmp_path, monkeypatch, capsys):
+    def unavailable():
+        raise PostgresUnavailable("No network.")
+
+    started = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TXKIT_POSTGRES_URL", raising=False)
+    monkeypatch.setattr("txkit.engines.private.programs.postgres_programs", unavailable)
+    monkeypatch.setattr(os, "execve", lambda _, command, __: sys.exit(started.extend(command)))
+    with pytest.raises(SystemExit):
+        main(["--port", "8899", "--lang", "ar"])
+    assert "No network." in capsys.readouterr().out
+    assert started[-3:] == [
+        "--LabApp.default_url=/lab/tree/ar/00_start_here.ipynb",
+        "--port",
+        "8899",
+    ]
+    assert (tmp_path / "txkit-course" / "00_start_here.ipynb").exists()
+
+
+def test_the_command_lands_in_lesson_00_on_its_own_python(tmp_path):
+    other_python = tmp_path / "data/kernels/python3/kernel.json"
+    other_python.parent.mkdir(parents=True)
+    other_python.write_text(json.dumps({"argv": ["false"], "display_name": "Other"}))
+    with jupyterlab(tmp_path) as lab:
+        lab.wait_for("00_start_here.ipynb")
+        expect(lab.notebook.locator("h1").first).to_be_visible()
+        assert not lab.page.evaluate(
+            "jupyterapp.isPluginActivated('@jupyterlab/apputils-extension:announcements')"
+        )
+        kernels = lab.page.evaluate("jupyterapp.serviceManager.kernelspecs.specs.kernelspecs")
+        assert [spec["argv"][0] for spec in kernels.values()] == [sys.executable]
+
+        lab.run_all()
+        lab.save()
+        assert WIDGET_VIEW not in (lab.folder / "00_start_here.ipynb").read_text()
+
+
+def test_plain_jupyter_lab_strips_widgets_from_lessons_only(tmp_path):
+    lesson = notebooks.assemble("04_small", [Cell("code", "lab")])
+    view = {WIDGET_VIEW: {"model_id": "1"}, "text/html": "first outcome"}
+    lesson.cells[0].outputs = [nbformat.v4.new_output("display_data", view)]
+    other = {**lesson, "metadata": {}}
+
+    plain = (sys.executable, "-m", "jupyterlab", "--allow-root", str(tmp_path / "course"))
+    with serve(tmp_path, command=plain) as (url, token):
+        for name, content in (("lesson", lesson), ("other", other)):
+            body = json.dumps({"type": "notebook", "content": content}).encode()
+            address = f"{url}api/contents/{name}.ipynb?token={token}"
+            urlopen(Request(address, body, method="PUT")).close()
+
+    def saved(name):
+        return notebooks.read(tmp_path / "course" / f"{name}.ipynb").cells[0].outputs[0].data
+
+    assert saved("lesson") == {"text/html": "first outcome"}
+    assert saved("other") == view

@@ -1,0 +1,1 @@
+"""Quizzes and checked exercises. Each lesson has its own in `lessons/`."""

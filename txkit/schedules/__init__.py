@@ -1,0 +1,1 @@
+"""Concurrent sessions: scripts, the one scheduler, the judge and the explorer."""

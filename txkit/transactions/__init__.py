@@ -1,0 +1,1 @@
+"""The decorator, propagation, rollback rules, the proxy and the trace."""

@@ -1,0 +1,199 @@
+"""PostgreSQL's connection, which looks around while it waits for the server's reply."""
+
+import select
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+import psycopg
+from psycopg import pq
+from psycopg.abc import PQGen
+from psycopg.waiting import Ready, Wait
+
+from txkit import limits
+from txkit.engines.link import Link, Listener, Reply, listeners, scheduler
+from txkit.engines.postgres_server import Server
+from txkit.options import LEVELS, Isolation
+
+T = TypeVar("T")
+Status = pq.TransactionStatus
+_LEVELS = {level: psycopg.IsolationLevel[level.name] for level in LEVELS}
+
+# How long a reply may take before txkit asks why. It then asks less and less often.
+FIRST_LOOK, SLOWEST_LOOK = 0.0003, 0.02
+
+
+class PostgresCursor(psycopg.Cursor[Any]):
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        return self._send(super().execute, query, params, options)
+
+    def executemany(self, query: Any, params_seq: Iterable[Any], **options: Any) -> None:
+        self._send(super().executemany, query, params_seq, options)
+
+    def _send(self, send: Callable[..., Any], query: Any, params: Any, options: Any) -> Self:
+        link = self.connection
+        assert isinstance(link, PostgresLink)
+        sql = query if isinstance(query, str) else psycopg.sql.as_string(query, link)
+        if not listeners.get():
+            link.admit(sql)
+            send(query, params, **options)
+            return self
+
+        def reply() -> Reply:
+            link.admit(sql)
+            send(query, params, **options)
+            if self.description is None:
+                return Reply(rowcount=self.rowcount)
+            rows = self.fetchmany(limits.ROWS_SHOWN)
+            if rows:
+                self.scroll(0, "absolute")
+            return Reply([column.name for column in self.description], rows, self.rowcount)
+
+        link.reported(sql, params, reply)
+        return self
+
+
+class PostgresLink(Link, psycopg.Connection[Any]):
+    server: Server
+    pid: int
+    _configured = (Isolation.DEFAULT, False)
+    _interruption: BaseException | None = None
+
+    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
+        """psycopg sends every exchange with the server through here."""
+        return self.interruptible(
+            lambda: super(PostgresLink, self).wait(self._watch(gen), *args, **options)
+        )
+
+    def _watch(self, exchange: PQGen[T]) -> PQGen[T]:
+        try:
+            need = next(exchange)
+            while True:
+                if need == Wait.R:
+                    self.await_reply()
+                    need = exchange.send(Ready.R)
+                else:
+                    need = exchange.send((yield need))
+        except StopIteration as finished:
+            return finished.value  # type: ignore[no-any-return]
+
+    def interruptible(self, exchange: Callable[[], T]) -> T:
+        """Run an exchange. If txkit cancelled its statement, raise the reason."""
+        self._interruption = None
+        try:
+            result = exchange()
+        except psycopg.errors.QueryCanceled as cancelled:
+            reason, self._interruption = self._interruption, None
+            if reason:
+                raise reason from cancelled
+            raise
+        reason, self._interruption = self._interruption, None
+        # A statement that won the race with its cancellation stands, but Ctrl-C still counts.
+        if reason and not isinstance(reason, Exception):
+            raise reason
+        return result
+
+    def interrupt(self, reason: BaseException) -> None:
+        if self._interruption is None:
+            self._interruption = reason
+            self.cancel_safe(timeout=5)
+
+    def is_interrupted(self) -> bool:
+        return self._interruption is not None
+
+    def await_reply(self) -> None:
+        """Return when the server has sent something."""
+        socket, pause = [self.pgconn.socket], FIRST_LOOK
+        while True:
+            try:
+                if self.deadline is not None:
+                    self.check_deadline()
+                if select.select(socket, (), (), pause)[0]:
+                    return
+                pause = 0 if self._look_for_locks() else min(pause * 2 + 0.0001, SLOWEST_LOOK)
+            except BaseException as reason:
+                if self._interruption is not None and not isinstance(reason, Exception):
+                    raise  # a second Ctrl-C
+                self.interrupt(reason)
+                select.select(socket, (), (), None)
+                return
+
+    def _look_for_locks(self) -> bool:
+        """Find out whether the statement waits for a lock. True if other sessions then ran."""
+        turn: Listener | None = scheduler()
+        own = self.own_links()
+        if self._interruption is not None or not (turn or own):
+            return False
+        pids = self.server.blockers(self.pid)
+        if pids and own:
+            upstream = self.server.all_blockers(pids)
+            for holder in self._with_pids(own, upstream):
+                raise self.self_deadlock(holder)
+        if turn and pids and (blockers := self._with_pids(self.roster.all(), pids)):
+            turn.blocked(self, blockers)
+            return True
+        return False
+
+    @staticmethod
+    def _with_pids(links: list[Link], pids: set[int]) -> list[Link]:
+        return [link for link in links if isinstance(link, PostgresLink) and link.pid in pids]
+
+    def commit(self) -> None:
+        if self.managed:
+            self.refuse_to_end()
+        self._end("COMMIT", super().commit)
+
+    def rollback(self) -> None:
+        self.lost |= self.managed
+        deadline, self.deadline = self.deadline, None  # it is never too late to roll back
+        try:
+            self._end("ROLLBACK", super().rollback)
+        finally:
+            self.deadline = deadline
+
+    def _end(self, sql: str, send: Callable[[], None]) -> None:
+        status = self.pgconn.transaction_status
+        if status == Status.IDLE:
+            return
+        if not listeners.get():
+            return send()
+
+        def reply() -> Reply:
+            send()
+            return Reply(rolled_back=status == Status.INERROR)
+
+        self.reported(sql, None, reply)
+
+    def configure(self, isolation: Isolation, read_only: bool) -> None:
+        # psycopg sends both with its BEGIN, so they cost nothing and cannot outlast it.
+        if (isolation, read_only) != self._configured:
+            self.isolation_level = _LEVELS.get(isolation)
+            self.read_only = read_only or None
+            self._configured = (isolation, read_only)
+
+    def is_open(self) -> bool:
+        return self.pgconn.transaction_status not in (Status.IDLE, Status.UNKNOWN)
+
+    def is_aborted(self) -> bool:
+        return self.lost or self.pgconn.transaction_status in (Status.INERROR, Status.UNKNOWN)
+
+    def is_alive(self) -> bool:
+        # The server sends nothing to an idle connection, unless it is hanging up.
+        return not self.closed and not select.select([self.pgconn.socket], (), (), 0)[0]
+
+    def hang_up(self) -> None:
+        if self.pgconn.transaction_status == Status.ACTIVE:
+            with suppress(psycopg.Error):
+                self.cancel_safe(timeout=5)
+        self.close()
+
+    def hasten_deadlock_check(self, milliseconds: int) -> None:
+        if self.server.may_choose_victims and self.pgconn.transaction_status == Status.INTRANS:
+            self.pgconn.exec_(b"SET LOCAL deadlock_timeout = %d" % milliseconds)
+
+    def has_timeout(self) -> bool:
+        if self.pgconn.transaction_status not in (Status.IDLE, Status.INTRANS):
+            return False
+        # SHOW, unlike SELECT, does not make the transaction take its snapshot.
+        settings = (b"SHOW lock_timeout", b"SHOW statement_timeout")
+        return any(self.pgconn.exec_(show).get_value(0, 0) != b"0" for show in settings)

@@ -1,0 +1,209 @@
+"""SQLite's connection, with a real BEGIN and with waits that txkit can see."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Self
+
+from txkit.engines.link import Link, Reply, Row, listeners, scheduler
+from txkit.engines.sqltext import Kind, keywords
+from txkit.options import Isolation
+
+BUSY_SECONDS = 5  # Python's own default wait for SQLite's lock
+_NEEDS_NO_BEGIN = (Kind.BEGIN, Kind.SETTING, Kind.COMMIT, Kind.ROLLBACK)
+_plain_execute = sqlite3.Cursor.execute
+
+
+class SQLiteCursor(sqlite3.Cursor):
+    """Fetches at once, as psycopg does, so that a statement's work ends with `execute`."""
+
+    connection: "SQLiteLink"
+    unread: Iterator[Row] = iter(())
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Self:
+        if sql.startswith("PRAGMA read_uncommitted"):  # SQLAlchemy's own, around AUTOCOMMIT
+            self.unread = iter(sqlite3.Cursor.fetchall(_plain_execute(self, sql)))
+        elif listeners.get():
+            self.connection.reported(sql, parameters, lambda: self._reply(sql, parameters))
+        else:
+            self.unread = iter(self.connection.send(self, sql, parameters))
+        return self
+
+    def executemany(self, sql: str, many: Iterable[Any], /) -> Self:
+        # Row by row, so that a retry after a wait repeats nothing.
+        changed = 0
+        for parameters in many:
+            changed += self.execute(sql, parameters).rowcount
+        self.__dict__["changed"] = changed
+        return self
+
+    @property
+    def rowcount(self) -> int:
+        return int(self.__dict__.get("changed", super().rowcount))
+
+    def _reply(self, sql: str, parameters: Any) -> Reply:
+        rows = self.connection.send(self, sql, parameters)
+        self.unread = iter(rows)
+        return self.reply(rows)
+
+    def reply(self, rows: list[Row]) -> Reply:
+        if self.description is None:
+            return Reply(rowcount=self.rowcount)
+        return Reply([column[0] for column in self.description], rows, len(rows))
+
+    def __next__(self) -> Row:
+        return next(self.unread)
+
+    def fetchone(self) -> Row | None:
+        return next(self.unread, None)
+
+    def fetchmany(self, size: int | None = None) -> list[Row]:
+        return list(islice(self.unread, size or self.arraysize))
+
+    def fetchall(self) -> list[Row]:
+        return list(self.unread)
+
+
+class SQLiteLink(Link, sqlite3.Connection):
+    autocommits = False
+    query_only = False
+    is_writer = False  # it holds the database's one write lock
+    most_rows: int | None = None
+
+    def __init__(self, uri: str) -> None:
+        # With timeout=0 SQLite reports a wait at once, and isolation_level=None stops
+        # Python from leaving out the BEGIN before reads, savepoints and DDL.
+        super().__init__(uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
+        self.unfinished: list[tuple[str, Any]] = []  # for crash(), which hands them to a child
+        self.quietly("PRAGMA foreign_keys = ON")
+        # A crash of the process cannot show the difference, and commits get much faster.
+        self._patiently(sqlite3.Cursor(self), "PRAGMA synchronous = OFF", ())
+        self.set_progress_handler(self.overdue, 20_000)
+
+    @property  # type: ignore[override]
+    def isolation_level(self) -> str | None:
+        """SQLAlchemy asks for AUTOCOMMIT by setting this to None."""
+        return None if self.autocommits else ""
+
+    @isolation_level.setter
+    def isolation_level(self, level: str | None) -> None:
+        self.autocommits = level is None
+
+    def cursor(self) -> SQLiteCursor:  # type: ignore[override]
+        return SQLiteCursor(self)
+
+    def quietly(self, sql: str) -> None:
+        _plain_execute(sqlite3.Cursor(self), sql)
+
+    def send(self, cursor: sqlite3.Cursor, sql: str, parameters: Any) -> list[Row]:
+        kind = self.admit(sql)
+        if not self.in_transaction:
+            self.is_writer, self.unfinished = False, []
+            if not self.autocommits and kind not in _NEEDS_NO_BEGIN:
+                _plain_execute(cursor, "BEGIN")
+        was_open = self.in_transaction
+        try:
+            rows = self._patiently(cursor, sql, parameters)
+        except BaseException as error:
+            # An interrupted write, or ON CONFLICT ROLLBACK, ends the whole transaction.
+            self.lost |= was_open and not self.in_transaction
+            self.is_writer |= isinstance(error, sqlite3.IntegrityError)
+            raise
+        if kind is not Kind.READ and self.in_transaction:
+            self.unfinished.append((sql, parameters))
+            if kind is Kind.WRITE or kind is Kind.DDL or _locks_at_once(kind, sql):
+                self.is_writer = True
+        return rows
+
+    def _patiently(self, cursor: sqlite3.Cursor, sql: str, parameters: Any) -> list[Row]:
+        since = None
+        while True:
+            try:
+                _plain_execute(cursor, sql, parameters)
+                if self.most_rows:
+                    return sqlite3.Cursor.fetchmany(cursor, self.most_rows)
+                return sqlite3.Cursor.fetchall(cursor)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname == "SQLITE_INTERRUPT":
+                    self.check_deadline()
+                    # Otherwise Ctrl-C struck in the progress handler, which swallows it.
+                    raise KeyboardInterrupt from None
+                since = since or time.monotonic()
+                if not self._wait(error.sqlite_errorname, time.monotonic() - since):
+                    raise
+
+    def _wait(self, refusal: str, waited: float) -> bool:
+        """Wait a little for a lock. False if SQLite itself would not wait, or no longer."""
+        shared_cache = refusal == "SQLITE_LOCKED_SHAREDCACHE"
+        if not (shared_cache or refusal.startswith("SQLITE_BUSY")):
+            return False
+        peers = self.roster.all() if hasattr(self, "roster") else []
+        others = [link for link in peers if link is not self and link.is_open()]
+        writers = [link for link in others if isinstance(link, SQLiteLink) and link.is_writer]
+        for writer in writers:
+            if writer in self.own_links():
+                raise self.self_deadlock(writer)
+        if not shared_cache and self._has_snapshot():
+            return False
+        self.check_deadline()
+        if (turn := scheduler()) and others:
+            turn.blocked(self, writers or others)
+            return True
+        time.sleep(min(waited / 4 + 0.0005, 0.02))
+        return self.deadline is not None or waited < BUSY_SECONDS
+
+    def _has_snapshot(self) -> bool:
+        # Python cannot ask directly, but SQLite refuses a checkpoint to a connection that reads.
+        if not self.in_transaction:
+            return False
+        try:
+            self.quietly("PRAGMA wal_checkpoint(PASSIVE)")
+        except sqlite3.OperationalError as error:
+            return error.sqlite_errorname == "SQLITE_LOCKED"
+        return False
+
+    def commit(self) -> None:
+        if self.managed:
+            self.refuse_to_end()
+        self._end("COMMIT")
+
+    def rollback(self) -> None:
+        self.lost |= self.managed
+        self._end("ROLLBACK")
+
+    def _end(self, sql: str) -> None:
+        if not self.in_transaction:
+            return
+        if listeners.get():
+            self.reported(sql, (), lambda: self.quietly(sql) or Reply())  # type: ignore[func-returns-value]
+        else:
+            self.quietly(sql)
+
+    def configure(self, isolation: Isolation, read_only: bool) -> None:
+        if read_only != self.query_only:
+            self.quietly(f"PRAGMA query_only = {int(read_only)}")
+            self.query_only = read_only
+
+    def is_open(self) -> bool:
+        return self.is_alive() and self.in_transaction
+
+    def is_alive(self) -> bool:
+        try:
+            return self.total_changes >= 0
+        except sqlite3.ProgrammingError:  # closed
+            return False
+
+    def is_aborted(self) -> bool:
+        return self.lost or not self.is_alive()
+
+    def hang_up(self) -> None:
+        with suppress(sqlite3.ProgrammingError):  # already closed
+            self.interrupt()
+            self.close()
+
+
+def _locks_at_once(kind: Kind, sql: str) -> bool:
+    return kind is Kind.BEGIN and bool(re.search("IMMEDIATE|EXCLUSIVE", keywords(sql)))

@@ -1,0 +1,45 @@
+"""A wire is a link without SQLAlchemy, for scripts: there, an error is a result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from txkit import limits
+from txkit.engines.link import Link, Reply
+from txkit.errors import LimitExceeded
+
+# A parameter's value is a column of an earlier one-row reply, so that it keeps its type.
+Values = Mapping[str, tuple[Reply, int]]
+
+
+class Wire(ABC):
+    link: Link
+    repeats = False  # the same statements will come again, so it pays to prepare them
+
+    @abstractmethod
+    def send(self, sql: str, values: Values) -> Reply: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def is_open(self) -> bool:
+        return self.link.is_open()
+
+    def send_all(self, statements: Sequence[str]) -> list[Reply]:
+        """Run statements until one fails."""
+        replies: list[Reply] = []
+        for sql in statements:
+            replies.append(self.send(sql, {}))
+            if replies[-1].error:
+                break
+        return replies
+
+    def demand(self, statements: Sequence[str]) -> list[Reply]:
+        """Run statements of txkit's own, none of which should fail."""
+        replies = self.send_all(statements)
+        if replies and replies[-1].error:
+            raise RuntimeError(f"The scratch database failed: {replies[-1].message}")
+        return replies
+
+
+def too_many_rows() -> LimitExceeded:
+    return LimitExceeded(f"a result or table has more than {limits.ROWS:,} rows")

@@ -1,0 +1,99 @@
+"""`check`: run a learner's answer on a real database, and say what went wrong."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from txkit.display import Shown
+from txkit.errors import PostgresUnavailable
+from txkit.exercises.catalogue import find
+from txkit.language import _
+from txkit.transactions.scope import Backdrop
+from txkit.transactions.trace import Trace, trace
+from txkit.views.blocks import Block, Callout
+from txkit.views.cells import error
+from txkit.views.registry import Page, blocks_of, view_of
+
+Grader = Callable[[Any], str]
+
+graders: dict[str, Grader] = {}
+results: dict[str, bool] = {}  # the latest result of each exercise, for `txkit progress`
+
+
+def exercise(grader: Grader) -> Grader:
+    """Register a grader under its own name. It returns its praise, or raises `NotYet`."""
+    graders[grader.__name__] = grader
+    return grader
+
+
+class NotYet(Exception):
+    """The answer is wrong. The evidence is shown: traces, runs, tables, errors."""
+
+    def __init__(self, message: str, *evidence: object) -> None:
+        super().__init__(message)
+        self.evidence = evidence
+
+
+def require(holds: object, message: str, *evidence: object) -> None:
+    if not holds:
+        raise NotYet(message, *evidence)
+
+
+@dataclass(repr=False)
+class Attempt(Shown):
+    """One call of the learner's code."""
+
+    trace: Trace
+    value: Any = None
+    error: Exception | None = None
+
+
+def attempt(call: Callable[..., object], /, *args: Any, **kwargs: Any) -> Attempt:
+    with trace() as recorded:
+        try:
+            with Backdrop(getattr(call, "__name__", "answer")):
+                return Attempt(recorded, call(*args, **kwargs))
+        except Exception as raised:
+            return Attempt(recorded, error=raised)
+
+
+@dataclass(repr=False)
+class Result(Shown):
+    name: str
+    passed: bool
+    message: str
+    evidence: tuple[object, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def check(name: str, answer: object) -> Result:
+    """Judge an exercise by what the answer does, so any correct solution passes."""
+    grader = find("exercise", name, graders)
+    name = grader.__name__
+    try:
+        result = Result(name, True, grader(answer))
+    except NotYet as wrong:
+        result = Result(name, False, str(wrong), wrong.evidence)
+    except PostgresUnavailable:
+        raise
+    except Exception as raised:
+        result = Result(name, False, _("The check could not run your answer."), (error(raised),))
+    results[name] = result.passed
+    return result
+
+
+@view_of(Attempt)
+def _attempt(tried: Attempt) -> list[Block]:
+    return blocks_of(
+        Page([tried.trace if tried.trace.lines else None, tried.error and error(tried.error)])
+    )
+
+
+@view_of(Result)
+def _result(result: Result) -> list[Block]:
+    if result.passed:
+        return [Callout(_("Passed. {message}", message=result.message), "good")]
+    verdict = Callout(_("Not yet. {message}", message=result.message), "warn")
+    return blocks_of(Page([verdict, *result.evidence]))

@@ -1,0 +1,1 @@
+"""One module for each lesson, named after it."""

@@ -1,0 +1,43 @@
+"""Two sessions, one statement at a time, at any level on either engine."""
+
+import ipywidgets
+
+from txkit.labs.lab import Lab, engine_menu, menu
+from txkit.language import _
+from txkit.options import LEVELS
+from txkit.paths import DATA
+from txkit.schedules.play import play
+from txkit.views.transcripts import transcript
+
+_MOST_STEPS = 10
+
+
+def isolation() -> Lab:
+    scenarios = {
+        "dirty_read": _("dirty read"),
+        "non_repeatable_read": _("non-repeatable read"),
+        "phantom": _("phantom read"),
+        "lost_update": _("lost update"),
+        "write_skew": _("write skew"),
+    }
+    controls = {
+        "scenario": menu(_("Scenario"), scenarios, "non_repeatable_read"),
+        "level": menu(_("Level"), [str(level) for level in LEVELS], "READ COMMITTED"),
+        "engine": engine_menu(),
+        "step": ipywidgets.SelectionSlider(
+            description=_("Up to step"),
+            options=[
+                *((str(step), step) for step in range(1, _MOST_STEPS)),
+                (_("end"), _MOST_STEPS),
+            ],
+            value=_MOST_STEPS,
+            layout={"width": "340px", "margin": "2px 8px"},
+            style={"description_width": "initial"},
+        ),
+    }
+    return Lab("isolation", controls, _run)
+
+
+def _run(scenario: str, level: str, engine: str, step: int) -> list[object]:
+    run = play(DATA / "scripts" / f"{scenario}.sql", engine, level)
+    return list(transcript(run, upto=None if step == _MOST_STEPS else step))

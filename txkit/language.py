@@ -1,0 +1,44 @@
+"""The language of everything that txkit says to the learner, from a gettext catalogue."""
+
+import gettext
+import io
+from functools import cache
+
+from txkit.options import choose
+from txkit.paths import PACKAGE
+
+_language = "en"
+
+
+def set_language(language: str) -> None:
+    """Choose "en" or "ar". Code, SQL and the text of exceptions stay as they are."""
+    global _language
+    _language = choose("language", language, ("en", "ar"))
+
+
+def direction() -> str:
+    return "rtl" if _language == "ar" else "ltr"
+
+
+@cache
+def _catalogue(language: str) -> gettext.NullTranslations:
+    if language == "en":
+        return gettext.NullTranslations()
+    from babel.messages import mofile, pofile
+
+    # Compiled in memory, so that no .mo file can fall behind its source.
+    compiled = io.BytesIO()
+    with (PACKAGE / "locale" / f"{language}.po").open("rb") as source:
+        mofile.write_mo(compiled, pofile.read_po(source))
+    compiled.seek(0)
+    return gettext.GNUTranslations(compiled)
+
+
+def _(message: str, /, **values: object) -> str:
+    """Translate a message and fill in its {fields}. Code goes between `backticks`."""
+    return _catalogue(_language).gettext(message).format(**values)
+
+
+def ngettext(one: str, many: str, n: int, /, **values: object) -> str:
+    """As `_`, in the plural form that fits `n`, which fills the field {n}."""
+    return _catalogue(_language).ngettext(one, many, n).format(n=f"{n:,}", **values)

@@ -1,0 +1,13 @@
+"""Where txkit stops, so that a mistake in a script cannot freeze the kernel or the page."""
+
+SESSIONS = 12
+STATEMENTS = 2_000  # in a script, or from one explored function in one schedule
+SCRIPT_CHARACTERS = 1_000_000
+ROWS = 100_000  # in one result, or in one table that a verdict compares
+SECONDS = 10  # for one statement, or for Python code between two statements
+SCHEDULES = 10_000
+SERIAL_ORDERS = 720  # replayed for one verdict
+
+ROWS_SHOWN = 20
+LINES_SHOWN = 2_000
+CHARACTERS_SHOWN = 400

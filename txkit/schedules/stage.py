@@ -1,0 +1,108 @@
+"""A stage runs one schedule after another in a scratch database, each from the same start."""
+
+import random
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from txkit.engines.link import Reply
+from txkit.engines.scratch import Scratch
+from txkit.engines.sqltext import keywords
+from txkit.engines.wire import Wire
+from txkit.errors import ScriptError
+from txkit.options import Isolation
+from txkit.schedules.function_actor import FunctionActor
+from txkit.schedules.scheduler import Actor, Scheduler
+from txkit.schedules.script import Script
+from txkit.schedules.script_actor import ScriptActor
+from txkit.schedules.watchdog import heartbeat
+
+Functions = Mapping[str, Callable[[], object]]
+Choose = Callable[[list[Actor]], Actor]
+REPLAYS = 20  # how often a schedule is tried again when a race in the server sent it astray
+
+
+@dataclass
+class Outcome:
+    actors: Sequence[Actor]
+    tables: dict[str, Reply]
+    overtaken: bool = False
+    drew_random: bool = False  # from Python's `random`
+
+    def rows(self) -> Hashable:
+        return tuple((name, *sorted(map(repr, t.rows or ()))) for name, t in self.tables.items())
+
+
+class Stage:
+    def __init__(self, scratch: Scratch, program: Script | Functions, isolation: Isolation) -> None:
+        self.scratch, self.program, self.isolation = scratch, program, isolation
+        self.sessions = program.sessions if isinstance(program, Script) else list(program)
+        self._fresh = True
+        self.dirty_reads = False
+        if isinstance(program, Script):
+            self._lines = {s: [x for x in program.lines if x.session == s] for s in self.sessions}
+            words = [keywords(line.sql) for line in program.lines]
+            self.dirty_reads = isolation is Isolation.READ_UNCOMMITTED or any(
+                "READ UNCOMMITTED" in each for each in words
+            )
+        else:
+            scratch.db.default_isolation = isolation
+
+    def reset(self) -> None:
+        heartbeat()(None)
+        if not self._fresh:
+            self.scratch.reset()
+        self._fresh = False
+
+    def is_plain_sql(self) -> bool:
+        """Whether all that runs is SQL that txkit can read, with no sequence in it."""
+        if not isinstance(self.program, Script) or self.scratch.layout.has_code:
+            return False
+        return not any("NEXTVAL" in keywords(line.sql) for line in self.program.lines)
+
+    def wire(self, name: str) -> Wire:
+        return self.scratch.wire(f"session {name}", self.isolation, self.dirty_reads)
+
+    def actor(self, name: str, repeats: bool = True) -> Actor:
+        if not isinstance(self.program, Script):
+            return FunctionActor(name, self.program[name])
+        wire = self.wire(name)
+        wire.repeats = repeats and not self.scratch.layout.has_code
+        return ScriptActor(name, self._lines[name], wire, begin_travels=repeats)
+
+    def perform(self, actors: Sequence[Actor], choose: Choose) -> bool:
+        """Run actors as far as they can go, and roll back what is left. True if overtaken."""
+        scheduler = Scheduler(actors, self.scratch.db.resolves_deadlocks)
+        scheduler.run(choose)
+        if any(actor.unfinished for actor in actors):
+            self.scratch.release_wires()
+        for actor in actors:
+            if isinstance(actor, FunctionActor) and any(
+                link.runner is actor.thread and link.is_open()
+                for link in self.scratch.db.roster.all()
+            ):
+                raise ScriptError(
+                    f"{actor.name} returned with a transaction of its own still open."
+                )
+        return scheduler.overtaken
+
+    def run(self, choose: Choose, repeats: bool = True) -> Outcome:
+        self.reset()
+        actors = [self.actor(name, repeats) for name in self.sessions]
+        overtaken = self.perform(actors, choose)
+        return Outcome(actors, self.tables(), overtaken)
+
+    def run_serially(
+        self, order: Sequence[Callable[[], Actor]], skip_ahead: bool = False
+    ) -> Outcome:
+        self.reset()
+        if skip_ahead:
+            self.scratch.db.advance_sequences()
+        actors, dice = [], random.getstate()
+        for make in order:
+            actors.append(make())
+            self.perform(actors[-1:], lambda ready: ready[0])
+        return Outcome(actors, self.tables(), drew_random=random.getstate() != dice)
+
+    def tables(self) -> dict[str, Reply]:
+        heartbeat()(None)
+        return self.scratch.tables()

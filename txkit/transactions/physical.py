@@ -1,0 +1,127 @@
+"""A physical transaction: one connection, from BEGIN to COMMIT or ROLLBACK."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, exc
+from sqlalchemy.orm import Session, SessionTransaction
+
+from txkit.engines.database import Database
+from txkit.engines.link import Link, link_of
+from txkit.errors import CannotCreateTransaction, TransactionTimedOut
+from txkit.options import Isolation
+from txkit.transactions.sessions import TransactionSession
+from txkit.transactions.settings import Settings
+
+
+@dataclass(frozen=True)
+class Doom:
+    """Why a transaction is rollback-only."""
+
+    culprit: str
+    error: BaseException | None
+
+
+@dataclass(frozen=True)
+class Savepoint:
+    nested: SessionTransaction
+    callbacks: int  # how many were registered before it
+
+
+class Transaction:
+    link: Link | None = None
+    doom: Doom | None = None
+    _session: TransactionSession | None = None
+    _connection: Connection
+
+    def __init__(self, database: Database, name: str, settings: Settings) -> None:
+        self.database, self.name, self.settings = database, name, settings
+        asked = settings.isolation
+        self.isolation = database.default_isolation if asked is Isolation.DEFAULT else asked
+        self.deadline = None if settings.timeout is None else time.monotonic() + settings.timeout
+        self.callbacks: list[Callable[[], object]] = []
+
+    def session(self) -> Session:
+        """The connection is taken at first need, so an empty transaction costs nothing."""
+        if self._session is None:
+            try:
+                self._connection = self.database.engine.connect()
+            except exc.TimeoutError as error:
+                raise CannotCreateTransaction(
+                    f"{self.name} got no connection: all of the pool's are in use."
+                ) from error
+            link = self.link = link_of(self._connection)
+            link.configure(self.isolation, self.settings.read_only)
+            link.label, link.deadline, link.managed = self.name, self.deadline, True
+            self._session = TransactionSession(self._connection, self.settings.read_only)
+        return self._session
+
+    def is_overdue(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
+    def timed_out(self) -> TransactionTimedOut:
+        return TransactionTimedOut(f"The transaction of {self.name} passed its deadline.")
+
+    def is_aborted(self) -> bool:
+        """Whether the database, or a failed flush, has already thrown the work away."""
+        if self._session is None or self.link is None:
+            return False
+        return self.link.is_aborted() or not self._session.is_active
+
+    def flush(self) -> None:
+        if self._session is not None:
+            self._session.flush()
+
+    def commit(self) -> None:
+        if self._session is not None and self.link is not None:
+            self.link.managed = False
+            Session.commit(self._session)
+
+    def close(self) -> None:
+        """Roll back whatever is not committed, and give the connection back."""
+        if self._session is None or self.link is None:
+            return
+        link = self.link
+        link.managed, link.deadline = False, None
+        try:
+            if self._session.in_transaction():
+                Session.rollback(self._session)
+            Session.close(self._session)
+            if not self._connection.invalidated:
+                self._connection.rollback()
+                link.rollback()  # SQLite stays in a transaction whose COMMIT failed
+                link.configure(Isolation.DEFAULT, False)
+        except BaseException as error:
+            # A connection that is gone has rolled back too, and must not hide the first error.
+            self._connection.invalidate()
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            self._connection.close()
+
+    def savepoint(self, name: str) -> Savepoint:
+        session = self.session()
+        if self.doom:
+            raise CannotCreateTransaction(
+                f"{name} cannot have a savepoint: {self.doom.culprit} has already marked "
+                "the transaction rollback-only."
+            )
+        if self.is_aborted():
+            raise CannotCreateTransaction(
+                f"{name} cannot have a savepoint: an earlier error has aborted the transaction."
+            )
+        if self.is_overdue():
+            raise self.timed_out()
+        nested = session.begin_nested()
+        session.connection()  # SQLAlchemy would otherwise put the SAVEPOINT off
+        return Savepoint(nested, len(self.callbacks))
+
+    def roll_back_to(self, savepoint: Savepoint) -> None:
+        assert self.link is not None
+        del self.callbacks[savepoint.callbacks :]
+        self.doom = None
+        try:
+            savepoint.nested.rollback()
+        except (exc.SQLAlchemyError, TransactionTimedOut):
+            self.link.lost = True  # the savepoint went with the whole transaction

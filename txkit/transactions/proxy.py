@@ -1,0 +1,119 @@
+"""`@service`: Spring's proxy, with its traps.
+
+The caller gets a proxy, an instance of a generated subclass. Each public method of the proxy
+opens a scope and calls the real object. The real object knows nothing of this, so a call that
+it makes on `self` opens no scope.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from txkit.transactions.decorator import BEHIND_PROXY, FROM_CLASS, SETTINGS, name_of, wrap
+from txkit.transactions.scope import Backdrop, scope_listeners
+from txkit.transactions.settings import Settings
+
+C = TypeVar("C", bound=type)
+Method = Callable[..., Any]
+_TARGET = "__proxy_target__"
+
+
+def service(cls: C) -> C:
+    """Hand out the instances of a class behind a proxy, as Spring does with a bean."""
+    _refuse_final(cls)
+    setattr(cls, BEHIND_PROXY, True)
+    cls.__new__ = staticmethod(_new)  # type: ignore[assignment]
+    return cls
+
+
+def _refuse_final(cls: type) -> None:
+    if vars(cls).get("__final__"):
+        raise TypeError(
+            f"{cls.__name__} is final, so no proxy can subclass it. Remove @final from the class."
+        )
+
+
+def _new(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    target: Any = object.__new__(cls)
+    target.__init__(*args, **kwargs)
+    proxy: Any = object.__new__(_proxy_class(cls))
+    object.__setattr__(proxy, _TARGET, target)
+    return proxy
+
+
+def _target(proxy: object) -> Any:
+    return object.__getattribute__(proxy, _TARGET)
+
+
+def _proxy_class(cls: type) -> type:
+    _refuse_final(cls)
+    methods = {
+        name: _intercept(cls, name, method)
+        for name, method in inspect.getmembers_static(cls, inspect.isfunction)
+        if not name.startswith("_")
+    }
+
+    def get(proxy: object, name: str) -> Any:
+        if name in methods:
+            return methods[name].__get__(proxy)
+        return type(proxy) if name == "__class__" else getattr(_target(proxy), name)
+
+    return type(cls)(  # type: ignore[no-any-return, misc]
+        f"{cls.__name__}Proxy",
+        (cls,),
+        {
+            "__module__": cls.__module__,
+            "__init__": lambda *args, **kwargs: None,  # the target has been through it
+            "__getattribute__": get,
+            "__setattr__": lambda proxy, name, value: setattr(_target(proxy), name, value),
+            "__delattr__": lambda proxy, name: delattr(_target(proxy), name),
+            "__repr__": lambda proxy: f"<proxy of {cls.__name__}>",
+        },
+    )
+
+
+def _intercept(cls: type, name: str, method: Method) -> Method:
+    settings, label = _settings(cls, name), name_of(method)
+    bare = _without_scope(method)
+
+    if getattr(method, "__final__", False):
+        # A subclass cannot override it, so it runs as it is, on the proxy itself.
+        @wraps(method)
+        def not_overridden(proxy: object, /, *args: Any, **kwargs: Any) -> Any:
+            for listener in scope_listeners() if settings else ():
+                listener.noted("final", label)
+            with Backdrop(label):
+                return bare(proxy, *args, **kwargs)
+
+        return not_overridden
+
+    call = wrap(bare, label, settings) if settings else bare
+
+    @wraps(method)
+    def overridden(proxy: object, /, *args: Any, **kwargs: Any) -> Any:
+        target = _target(proxy)
+        if settings:
+            result = call(target, *args, **kwargs)
+        else:
+            with Backdrop(label):
+                result = call(target, *args, **kwargs)
+        return proxy if result is target else result
+
+    return overridden
+
+
+def _without_scope(method: Any) -> Method:
+    """The method without its @transactional wrapper, if that is the outermost decorator."""
+    inner = getattr(method, "__wrapped__", None)
+    return inner if inner and hasattr(method, SETTINGS) and not hasattr(inner, SETTINGS) else method  # type: ignore[no-any-return]
+
+
+def _settings(cls: type, name: str) -> Settings | None:
+    """Spring's search: the method and those that it overrides, then the class that declares it."""
+    owners = [owner for owner in cls.__mro__ if name in vars(owner)]
+    for owner in owners:
+        method = vars(owner)[name]
+        if hasattr(method, SETTINGS) and not getattr(method, FROM_CLASS, False):
+            return getattr(method, SETTINGS)  # type: ignore[no-any-return]
+    return getattr(owners[0], SETTINGS, None)

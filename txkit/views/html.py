@@ -1,0 +1,141 @@
+"""Blocks as HTML.
+
+A notebook that is not trusted loses style sheets, so every style is inline. Colours are
+translucent and text keeps the page's colour, so that light and dark themes both work.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from html import escape
+
+from txkit.language import direction
+from txkit.views.blocks import Beside, Block, Callout, Cell, Code, Grid, Listing, Words
+
+_LANES = ("52,130,230", "235,140,30", "150,95,220", "20,165,165", "220,90,160", "140,160,40")
+_TONES = {"good": "40,160,85", "bad": "225,70,70", "warn": "225,170,20", "plain": "128,128,128"}
+MARKS = {"good": "✓ ", "bad": "✗ ", "warn": "! "}  # so that no meaning rests on colour alone
+_RULE = "1px solid rgba(128,128,128,0.3)"
+_MONO = "font-family:Menlo,Consolas,monospace;font-size:12px"
+_WRAP = "white-space:pre-wrap;word-break:break-word"
+
+
+def page(blocks: Iterable[Block]) -> str:
+    parts = "".join(f'<div style="margin:0 0 8px">{draw(block)}</div>' for block in blocks)
+    return f'<div dir="{direction()}" style="font-size:13px;line-height:1.5;max-width:900px">{parts}</div>'
+
+
+def draw(block: Block) -> str:
+    match block:
+        case Callout(text, tone):
+            colour = _TONES.get(tone, _TONES["plain"])
+            style = (
+                f"padding:6px 10px;background:rgba({colour},0.13);"
+                f"border-{_start()}:3px solid rgb({colour});text-align:{_start()}"
+            )
+            return (
+                f'<div dir="{direction()}" style="{style}">{MARKS.get(tone, "")}{prose(text)}</div>'
+            )
+        case Words(text, tone):
+            return f'<div dir="{direction()}" style="text-align:{_start()}">{_toned(prose(text), tone)}</div>'
+        case Code(text, tone, strong):
+            inner = f"<b>{escape(text)}</b>" if strong else escape(text)
+            return f'<div dir="ltr" style="{_MONO};{_WRAP};text-align:left">{_toned(inner, tone)}</div>'
+        case Listing(text):
+            style = (
+                f"{_MONO};{_WRAP};text-align:left;padding:8px 10px;background:rgba(128,128,128,0.1)"
+            )
+            return f'<div dir="ltr" style="{style}">{_highlighted(text)}</div>'
+        case Beside(blocks):
+            items = "".join(
+                f'<div style="margin-{_end()}:24px">{draw(each)}</div>' for each in blocks
+            )
+            return f'<div style="display:flex;flex-wrap:wrap">{items}</div>'
+        case Grid():
+            return _grid(block)
+
+
+def prose(text: str) -> str:
+    code = f'<span dir="ltr" style="{_MONO}">\\1</span>'
+    return re.sub(r"`([^`]+)`", code, escape(text)).replace("$", "<span>$</span>")  # not maths
+
+
+def _start() -> str:
+    return "right" if direction() == "rtl" else "left"
+
+
+def _end() -> str:
+    return "left" if direction() == "rtl" else "right"
+
+
+def _toned(html: str, tone: str) -> str:
+    if tone == "quiet":
+        return f'<span style="opacity:0.72">{html}</span>'
+    if tone in MARKS:
+        style = f"padding:1px 5px;border-radius:3px;background:rgba({_TONES[tone]},0.22)"
+        return f'<span style="{style}">{MARKS[tone]}{html}</span>'
+    return html
+
+
+def _grid(grid: Grid) -> str:
+    rows = [_row(grid, grid.head, "th")] if grid.head else []
+    rows += [_row(grid, row, "td") for row in grid.rows]
+    width = "" if grid.kind == "data" else ";width:100%"
+    style = (
+        f"border-collapse:collapse;table-layout:auto;margin:0;font-size:13px;color:inherit{width}"
+    )
+    title = draw(Code(grid.title, strong=True)) if grid.title else ""
+    way = direction() if grid.mirrors else "ltr"
+    # The class keeps JupyterLab from reading $1 … $2 as a formula.
+    table = f'<table dir="{way}" class="tex2jax_ignore" style="{style}">{"".join(rows)}</table>'
+    return f'<div style="overflow-x:auto">{title}{table}</div>'
+
+
+def _row(grid: Grid, cells: Iterable[Cell], tag: str) -> str:
+    drawn = "".join(
+        f'<{tag} style="{_cell_style(grid, each, tag, i)}">{_inside(each)}</{tag}>'
+        for i, each in enumerate(cells)
+    )
+    return f'<tr style="background:transparent">{drawn}</tr>'
+
+
+def _cell_style(grid: Grid, cell: Cell, tag: str, column: int) -> str:
+    style = "padding:3px 8px;vertical-align:top;max-width:none"
+    if tag == "th" or grid.kind == "data":
+        style += f";border-bottom:{_RULE}"
+    if grid.kind == "transcript" and tag == "th":
+        style += f";width:{96 // (len(grid.head) - 1) if column else 4}%"
+    if grid.kind == "trace" and 0 < column < len(grid.rows[0]) - 1:
+        style += ";width:20px;padding:3px 5px"
+    if cell.lane is not None:
+        colour = _LANES[(cell.lane - 1) % len(_LANES)]
+        style += f";border-left:3px {'dotted' if cell.paused else 'solid'} rgb({colour})"
+        style += "" if cell.paused else f";background:rgba({colour},0.14)"
+    return style
+
+
+def _inside(cell: Cell) -> str:
+    html = "".join(map(draw, cell.blocks))
+    return (
+        f'<div style="margin-left:{min(cell.depth, 12) * 18}px">{html}</div>'
+        if cell.depth
+        else html
+    )
+
+
+@lru_cache(maxsize=256)
+def _highlighted(source: str) -> str:
+    from pygments.lexers.python import PythonLexer
+    from pygments.token import Comment, Keyword, Name, String
+
+    styles = {
+        Keyword: "font-weight:bold",
+        Name.Decorator: "font-weight:bold;color:#a05fe0",
+        String: "color:#2e9958",
+        Comment: "opacity:0.72",
+    }
+    parts = []
+    for token, text in PythonLexer(ensurenl=False).get_tokens(source):
+        style = next((style for kind, style in styles.items() if token in kind), None)
+        parts.append(f'<span style="{style}">{escape(text)}</span>' if style else escape(text))
+    return "".join(parts)

@@ -1,0 +1,49 @@
+"""A question with a choice of answers."""
+
+import ipywidgets
+
+from txkit.language import _, direction
+from txkit.views import html
+from txkit.views.blocks import Callout, Words
+from txkit.views.widgets import Panel
+
+
+class QuizPanel(Panel):
+    def __init__(self, name: str, question: str, options: list[str], answer: str, why: str) -> None:
+        self._question = Callout(_("Predict: {question}", question=question))
+        self._options, self._answer, self._why = options, answer, why
+        self.choice = ipywidgets.RadioButtons(
+            options=[(_label(option), option) for option in options],
+            value=None,
+            layout={"width": "auto"},
+        )
+        self.feedback = ipywidgets.HTML()
+        self.choice.observe(self._explain, "value")
+        super().__init__(
+            [ipywidgets.HTML(html.page([self._question])), self.choice, self.feedback],
+            f"quiz {name}",
+        )
+
+    def _explain(self, change: object) -> None:
+        if self.choice.value == self._answer:
+            verdict = Callout(_("Right. {why}", why=self._why), "good")
+        else:
+            verdict = Callout(
+                _("No. The answer is: {answer}. {why}", answer=self._answer, why=self._why), "bad"
+            )
+        self.feedback.value = html.page([verdict])
+
+    def still(self) -> str:
+        asked = html.page([self._question, *(Words(f"○ {option}") for option in self._options)])
+        told = html.page([Callout(f"{self._answer}. {self._why}", "good")])
+        summary = html.prose(_("Show the answer"))
+        return f'{asked}<div dir="{direction()}"><details><summary>{summary}</summary>{told}</details></div>'
+
+
+def _label(option: str) -> str:
+    """A radio button takes plain text, so code is kept left to right by Unicode isolates."""
+    if direction() == "ltr":
+        return option.replace("`", "")
+    return "".join(
+        f"\u2066{part}\u2069" if i % 2 else part for i, part in enumerate(option.split("`"))
+    )

@@ -21,6 +21,7 @@ from txkit.errors import (
 )
 from txkit.language import set_language
 from txkit.options import Isolation, Propagation
+from txkit.paths import SCRIPTS
 
 if TYPE_CHECKING:
     from txkit.api import *  # noqa: F403
@@ -58,6 +59,7 @@ __all__ = [
     "NoTransaction",
     "PostgresUnavailable",
     "Propagation",
+    "SCRIPTS",
     "ScriptError",
     "SelfDeadlock",
     "TransactionError",

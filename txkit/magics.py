@@ -22,7 +22,8 @@ def _magic(name: str) -> Callable[[str, str], object]:
         options: dict[str, str | int] = dict(_OPTION.findall(line))
         if _OPTION.sub("", line).strip() or (name == "play" and "limit" in options):
             raise ValueError(
-                f"Cannot read {line!r}. Write it as: %%{name} --on postgres --isolation READ COMMITTED"
+                f"Cannot read {line!r}. Write it as: %%{name} --on postgres --isolation READ "
+                "COMMITTED"
             )
         if "limit" in options:
             options["limit"] = int(options["limit"])

@@ -50,7 +50,9 @@ class Isolation(_Named):
     SERIALIZABLE = "SERIALIZABLE"
 
 
-LEVELS = tuple(level for level in Isolation if level is not Isolation.DEFAULT)
+LEVELS: tuple[Isolation, ...] = tuple(
+    level for level in Isolation if level is not Isolation.DEFAULT
+)
 ENGINES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
 
 

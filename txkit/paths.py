@@ -6,4 +6,5 @@ PACKAGE = Path(__file__).resolve().parent
 _ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 
 DATA = _ROOT / "data"
+SCRIPTS = DATA / "scripts"
 NOTEBOOKS = _ROOT / "notebooks"

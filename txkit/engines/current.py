@@ -74,7 +74,7 @@ def create(engine: str, pool: Pool, private: bool = False) -> Database:
 
 
 def current() -> Database:
-    database = _borrowed.get() or (_borrowed_by_all_threads[-1:] or [_in_use])[0]
+    database = _borrowed.get() or next(reversed(_borrowed_by_all_threads), _in_use)
     if database is None:
         raise NoDatabase(
             "There is no database yet. Run the lesson's set-up cell, which calls txkit.use(...)."

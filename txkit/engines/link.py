@@ -161,6 +161,9 @@ class Link:
         for listener in audience:
             listener.after(self, sql, parameters, reply)
 
+    def rollback(self) -> None:
+        raise NotImplementedError
+
     def configure(self, isolation: Isolation, read_only: bool) -> None:
         """Set how the transactions on this link begin, until it is configured again."""
         raise NotImplementedError

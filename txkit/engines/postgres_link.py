@@ -53,7 +53,7 @@ class PostgresCursor(psycopg.Cursor[Any]):
         return self
 
 
-class PostgresLink(Link, psycopg.Connection[Any]):
+class PostgresLink(psycopg.Connection[Any], Link):
     server: Server
     pid: int
     _configured = (Isolation.DEFAULT, False)

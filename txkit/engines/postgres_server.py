@@ -101,10 +101,12 @@ class Server:
         """Drop the schemas that this role's killed kernels left behind."""
         for (schema,) in admin.execute(_OUR_SCHEMAS, [_MARK]).fetchall():
             name = re.fullmatch(r"txkit_([0-7][0-9a-f]{15})_\d+", schema)
-            if name and (key := int(name[1], 16)) != self._key:
-                if admin.execute("SELECT pg_try_advisory_xact_lock(%s)", [key]).fetchall()[0][0]:
-                    with suppress(psycopg.Error):  # another kernel may be at it too
-                        admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+            if not name or (key := int(name[1], 16)) == self._key:
+                continue
+            # Shared, so that two kernels that both look do not take each other for the owner.
+            if admin.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [key]).fetchall()[0][0]:
+                with suppress(psycopg.Error):
+                    admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
 
     def new_schema(self) -> str:
         schema = f"txkit_{self._key:016x}_{next(self._numbers)}"

@@ -1,7 +1,9 @@
 """A script's session on PostgreSQL, straight on libpq: an exploration sends very many."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from typing import cast
 
 import psycopg
 from psycopg import pq
@@ -25,8 +27,7 @@ class PostgresWire(Wire):
     link: PostgresLink
 
     def __init__(self, pooled: PoolProxiedConnection, isolation: Isolation) -> None:
-        assert isinstance(pooled.dbapi_connection, PostgresLink)
-        self._pooled, self.link = pooled, pooled.dbapi_connection
+        self._pooled, self.link = pooled, cast(PostgresLink, pooled.dbapi_connection)
         self._pgconn = self.link.pgconn
         self._decoder = Transformer(self.link)
         self._prepared: dict[tuple[str, tuple[int, ...]], bytes | None] = {}
@@ -128,10 +129,8 @@ class PostgresWire(Wire):
         return replies
 
     def _chunk_next(self) -> None:
-        try:
+        with suppress(psycopg.OperationalError):  # no statement follows
             self._pgconn.set_chunked_rows_mode(10_000)
-        except psycopg.OperationalError:
-            pass  # no statement follows
 
     def close(self) -> None:
         if (

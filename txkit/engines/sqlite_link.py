@@ -142,7 +142,9 @@ class SQLiteLink(Link, sqlite3.Connection):
             return False
         peers = self.roster.all() if hasattr(self, "roster") else []
         others = [link for link in peers if link is not self and link.is_open()]
-        writers = [link for link in others if isinstance(link, SQLiteLink) and link.is_writer]
+        writers: list[Link] = [
+            link for link in others if isinstance(link, SQLiteLink) and link.is_writer
+        ]
         for writer in writers:
             if writer in self.own_links():
                 raise self.self_deadlock(writer)

@@ -1,6 +1,17 @@
-"""The labs. Each change of a control runs on a real database and shows what came of it."""
+"""The labs. Each change of a control runs on the real database and shows what came of it."""
 
-from txkit.labs.isolation_lab import isolation
-from txkit.labs.propagation_lab import propagation
+from importlib import import_module
 
-__all__ = ["isolation", "propagation"]
+
+def __getattr__(name: str) -> object:
+    if name not in (
+        "transfer",
+        "propagation",
+        "isolation",
+        "rollback",
+        "timeout",
+        "traps",
+        "playground",
+    ):
+        raise AttributeError(name)
+    return getattr(import_module(f"txkit.labs.{name}_lab"), name)

@@ -5,7 +5,7 @@ import ipywidgets
 from txkit.labs.lab import Lab, engine_menu, menu
 from txkit.language import _
 from txkit.options import LEVELS
-from txkit.paths import DATA
+from txkit.paths import SCRIPTS
 from txkit.schedules.play import play
 from txkit.views.transcripts import transcript
 
@@ -39,5 +39,5 @@ def isolation() -> Lab:
 
 
 def _run(scenario: str, level: str, engine: str, step: int) -> list[object]:
-    run = play(DATA / "scripts" / f"{scenario}.sql", engine, level)
+    run = play(SCRIPTS / f"{scenario}.sql", engine, level)
     return list(transcript(run, upto=None if step == _MOST_STEPS else step))

@@ -144,9 +144,12 @@ class _Explorer:
                 run = report(self.stage, outcome, verdict, explored=True)
                 run.broke_invariant = broken
                 self._simplest, found.counterexample = complexity, run
-        elif verdict.doubt and found.doubtful is None:
-            if not self.invariant or verdict.doubt in (Doubt.MISTAKE, Doubt.UNFINISHED):
-                found.doubtful = report(self.stage, outcome, verdict, explored=True)
+        elif found.doubtful is None and self._stands_in_the_way(verdict.doubt):
+            found.doubtful = report(self.stage, outcome, verdict, explored=True)
+
+    def _stands_in_the_way(self, doubt: Doubt | None) -> bool:
+        """An invariant needs no serial order, but it proves nothing about code that did not run."""
+        return doubt in (Doubt.MISTAKE, Doubt.UNFINISHED) if self.invariant else doubt is not None
 
     def _holds(self) -> bool:
         if self.invariant is None:

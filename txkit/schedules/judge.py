@@ -114,7 +114,8 @@ class Judge:
         statements = [step.sql for actor in outcome.actors for step in actor.steps]
         if any(RANDOM.search(sql) for sql in statements):
             return Verdict(None, doubt=Doubt.UNREPEATABLE)  # even a match would be luck
-        rows, tried = outcome.rows(), []
+        rows = outcome.rows()
+        tried: list[tuple[str, ...]] = []
         for units in casts:
             self._units.update((unit.name, unit) for unit in units)
             for order in _orders(units):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import copy_context
 from itertools import count
 
-from greenlet import greenlet
+from greenlet import getcurrent, greenlet
 
 from txkit import limits
 from txkit.engines.link import Link, Listener, listeners
@@ -87,7 +87,7 @@ class Scheduler:
         self.waiting: list[Actor] = []  # in the order in which they began to wait
         self.overtaken = False
         self.clock = count()
-        self.home = greenlet.getcurrent()  # type: ignore[attr-defined]
+        self.home = getcurrent()
         self._beat = heartbeat()
 
     def run(self, choose: Callable[[list[Actor]], Actor]) -> None:

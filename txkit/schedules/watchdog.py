@@ -78,7 +78,7 @@ def _hang(actor: Any) -> str:
         )
     if actor.step:
         sql = " ".join(actor.step.sql.split())[:80]
-        return f"{actor.name}'s statement ran for more than {limits.SECONDS} s, so txkit stopped: {sql}"
+        return f"{actor.name}'s statement ran for more than {limits.SECONDS} s: {sql}"
     return (
         f"{actor.name} ran for more than {limits.SECONDS} s without a statement, so txkit stopped. "
         "Look for an endless loop, or for a wait on a Python lock: only one session runs at a time."

@@ -59,7 +59,8 @@ class AutocommitSession(Session):
     flush = _at_once(Session.flush)
 
     def get(self, *args: Any, **kwargs: Any) -> Any:
-        return super().get(*args, **(kwargs | {"populate_existing": True}))
+        kwargs["populate_existing"] = True
+        return super().get(*args, **kwargs)
 
     def save(self) -> None:
         if self.dirty or self.new:

@@ -123,7 +123,7 @@ def _decorate_class(cls: type, settings: Settings) -> type:
     own_hook = vars(cls).get("__init_subclass__")
 
     def init_subclass(subclass: type, /, **options: Any) -> None:
-        parent: Any = super(cls, subclass)  # type: ignore[arg-type]
+        parent: Any = super(cls, subclass)
         (own_hook.__get__(None, subclass) if own_hook else parent.__init_subclass__)(**options)
         _decorate_methods(subclass)
 

@@ -23,7 +23,7 @@ def service(cls: C) -> C:
     """Hand out the instances of a class behind a proxy, as Spring does with a bean."""
     _refuse_final(cls)
     setattr(cls, BEHIND_PROXY, True)
-    cls.__new__ = staticmethod(_new)  # type: ignore[assignment]
+    cls.__new__ = staticmethod(_new)  # type: ignore[method-assign]
     return cls
 
 
@@ -59,7 +59,7 @@ def _proxy_class(cls: type) -> type:
             return methods[name].__get__(proxy)
         return type(proxy) if name == "__class__" else getattr(_target(proxy), name)
 
-    return type(cls)(  # type: ignore[no-any-return, misc]
+    return type(cls)(
         f"{cls.__name__}Proxy",
         (cls,),
         {

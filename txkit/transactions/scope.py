@@ -110,7 +110,7 @@ class Scope:
     def _refusal(self) -> IllegalTransactionState:
         if self.transaction:
             return IllegalTransactionState(
-                f"{self.name} is NEVER, but was called in the transaction of {self.transaction.name}."
+                f"{self.name} is NEVER, but its caller has a transaction."
             )
         return IllegalTransactionState(
             f"{self.name} is MANDATORY, but its caller has no transaction."
@@ -194,7 +194,7 @@ class Scope:
             raise UnexpectedRollback(
                 f"{self.name} was rolled back: an error that was not allowed to end the call "
                 "had already aborted the transaction."
-            ) from (transaction.link and transaction.link.last_error)
+            ) from (transaction.link.last_error if transaction.link else None)
         transaction.flush()
         if self.action is Action.BEGIN:
             transaction.commit()

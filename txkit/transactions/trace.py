@@ -149,9 +149,9 @@ class _Recorder(ScopeListener):
         elif scope.action is not Action.REFUSE and call.settings:
             ignored = "ignored" if scope.transaction else "ignored_without"
             self.note(ignored, scope.name, ", ".join(call.settings), lane)
-        if scope.action in (Action.JOIN, Action.SAVEPOINT) and scope.transaction:
-            if scope.transaction.settings.read_only and not scope.settings.read_only:
-                self.note("joined_read_only", scope.name, scope.transaction.name, lane)
+        shared = scope.transaction if scope.action in (Action.JOIN, Action.SAVEPOINT) else None
+        if shared and shared.settings.read_only and not scope.settings.read_only:
+            self.note("joined_read_only", scope.name, shared.name, lane)
         if scope.receiver is not None and _is_called_by_itself(scope.receiver):
             self.note("spring_would_bypass", scope.name, "", lane)
 
@@ -159,7 +159,15 @@ class _Recorder(ScopeListener):
         if (call := self.open.pop(scope, None)) is None:
             return
         call.action = scope.action
-        self.trace.lines.append(
+        # The statement that ends a savepoint is the result of the return, so it comes after.
+        last = self.trace.lines[-1]
+        follows = (
+            scope.action is Action.SAVEPOINT
+            and isinstance(last, Statement)
+            and kind_of(last.sql) in (Kind.RELEASE, Kind.ROLLBACK_TO)
+        )
+        self.trace.lines.insert(
+            len(self.trace.lines) - follows,
             Return(
                 depth=call.depth,
                 lane=call.lane,
@@ -169,7 +177,7 @@ class _Recorder(ScopeListener):
                 ruling=None if error is None else scope.settings.ruling(error),
                 why=scope.why,
                 culprit=scope.doom.culprit if scope.doom else None,
-            )
+            ),
         )
         if scope.action is Action.BEGIN and scope.transaction:
             self.lanes.pop(scope.transaction).settle(kept=scope.why is None)

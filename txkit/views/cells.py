@@ -41,12 +41,13 @@ def expect(*kinds: type[BaseException]) -> Iterator[None]:
     """The block must raise one of these. The error is shown as a result, and Run All goes on."""
     from IPython.display import display
 
+    kinds = kinds or (Exception,)
+    outcome: Code | Words
     try:
         yield
-    except kinds or Exception as raised:
-        display(Page([error(raised)]))  # type: ignore[no-untyped-call]
+    except kinds as raised:
+        outcome = error(raised)
     else:
-        names = " or ".join(kind.__name__ for kind in kinds or [Exception])
-        display(
-            Page([Words(_("`{error}` was expected, but nothing was raised.", error=names), "warn")])
-        )  # type: ignore[no-untyped-call]
+        names = " / ".join(kind.__name__ for kind in kinds)
+        outcome = Words(_("`{error}` was expected, but nothing was raised.", error=names), "warn")
+    display(Page([outcome]))  # type: ignore[no-untyped-call]

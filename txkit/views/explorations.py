@@ -81,7 +81,8 @@ def _stop(found: Exploration) -> str:
     if found.stopped_by == "interrupt":
         return _("Interrupted before every schedule had run.")
     return _(
-        "Stopped, because the same schedule ran differently each time. Does the code keep state in Python, or depend on chance?"
+        "Stopped, because the same schedule ran differently each time. Does the code keep "
+        "state in Python, or depend on chance?"
     )
 
 

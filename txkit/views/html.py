@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
+from typing import Any
 
 from txkit.language import direction
 from txkit.views.blocks import Beside, Block, Callout, Cell, Code, Grid, Listing, Words
@@ -22,30 +23,23 @@ _WRAP = "white-space:pre-wrap;word-break:break-word"
 
 def page(blocks: Iterable[Block]) -> str:
     parts = "".join(f'<div style="margin:0 0 8px">{draw(block)}</div>' for block in blocks)
-    return f'<div dir="{direction()}" style="font-size:13px;line-height:1.5;max-width:900px">{parts}</div>'
+    return _div(direction(), "font-size:13px;line-height:1.5;max-width:900px", parts)
 
 
 def draw(block: Block) -> str:
     match block:
         case Callout(text, tone):
             colour = _TONES.get(tone, _TONES["plain"])
-            style = (
-                f"padding:6px 10px;background:rgba({colour},0.13);"
-                f"border-{_start()}:3px solid rgb({colour});text-align:{_start()}"
-            )
-            return (
-                f'<div dir="{direction()}" style="{style}">{MARKS.get(tone, "")}{prose(text)}</div>'
-            )
+            box = f"background:rgba({colour},0.13);border-{_start()}:3px solid rgb({colour})"
+            return _div(direction(), f"padding:6px 10px;{box}", MARKS.get(tone, "") + prose(text))
         case Words(text, tone):
-            return f'<div dir="{direction()}" style="text-align:{_start()}">{_toned(prose(text), tone)}</div>'
+            return _div(direction(), "", _toned(prose(text), tone))
         case Code(text, tone, strong):
-            inner = f"<b>{escape(text)}</b>" if strong else escape(text)
-            return f'<div dir="ltr" style="{_MONO};{_WRAP};text-align:left">{_toned(inner, tone)}</div>'
+            inner = f"<b>{_text(text)}</b>" if strong else _text(text)
+            return _div("ltr", f"{_MONO};{_WRAP}", _toned(inner, tone))
         case Listing(text):
-            style = (
-                f"{_MONO};{_WRAP};text-align:left;padding:8px 10px;background:rgba(128,128,128,0.1)"
-            )
-            return f'<div dir="ltr" style="{style}">{_highlighted(text)}</div>'
+            box = "padding:8px 10px;background:rgba(128,128,128,0.1)"
+            return _div("ltr", f"{_MONO};{_WRAP};{box}", _highlighted(text))
         case Beside(blocks):
             items = "".join(
                 f'<div style="margin-{_end()}:24px">{draw(each)}</div>' for each in blocks
@@ -57,7 +51,17 @@ def draw(block: Block) -> str:
 
 def prose(text: str) -> str:
     code = f'<span dir="ltr" style="{_MONO}">\\1</span>'
-    return re.sub(r"`([^`]+)`", code, escape(text)).replace("$", "<span>$</span>")  # not maths
+    return re.sub(r"`([^`]+)`", code, _text(text))
+
+
+def _text(text: str) -> str:
+    """JupyterLab reads $1 … $2 as a formula, unless the signs stand in separate elements."""
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _div(way: str, style: str, html: str) -> str:
+    side = "right" if way == "rtl" else "left"
+    return f'<div dir="{way}" style="text-align:{side};{style}">{html}</div>'
 
 
 def _start() -> str:
@@ -80,15 +84,14 @@ def _toned(html: str, tone: str) -> str:
 def _grid(grid: Grid) -> str:
     rows = [_row(grid, grid.head, "th")] if grid.head else []
     rows += [_row(grid, row, "td") for row in grid.rows]
-    width = "" if grid.kind == "data" else ";width:100%"
+    width = ";width:100%" if grid.kind == "transcript" else ""
     style = (
         f"border-collapse:collapse;table-layout:auto;margin:0;font-size:13px;color:inherit{width}"
     )
     title = draw(Code(grid.title, strong=True)) if grid.title else ""
     way = direction() if grid.mirrors else "ltr"
-    # The class keeps JupyterLab from reading $1 … $2 as a formula.
-    table = f'<table dir="{way}" class="tex2jax_ignore" style="{style}">{"".join(rows)}</table>'
-    return f'<div style="overflow-x:auto">{title}{table}</div>'
+    table = f'<table dir="{way}" style="{style}">{"".join(rows)}</table>'
+    return _div(way, "overflow-x:auto", title + table)
 
 
 def _row(grid: Grid, cells: Iterable[Cell], tag: str) -> str:
@@ -103,6 +106,8 @@ def _cell_style(grid: Grid, cell: Cell, tag: str, column: int) -> str:
     style = "padding:3px 8px;vertical-align:top;max-width:none"
     if tag == "th" or grid.kind == "data":
         style += f";border-bottom:{_RULE}"
+    elif grid.kind == "trace":
+        style += ";border-bottom:1px solid rgba(128,128,128,0.12)"
     if grid.kind == "transcript" and tag == "th":
         style += f";width:{96 // (len(grid.head) - 1) if column else 4}%"
     if grid.kind == "trace" and 0 < column < len(grid.rows[0]) - 1:
@@ -128,7 +133,7 @@ def _highlighted(source: str) -> str:
     from pygments.lexers.python import PythonLexer
     from pygments.token import Comment, Keyword, Name, String
 
-    styles = {
+    styles: dict[Any, str] = {
         Keyword: "font-weight:bold",
         Name.Decorator: "font-weight:bold;color:#a05fe0",
         String: "color:#2e9958",
@@ -137,5 +142,5 @@ def _highlighted(source: str) -> str:
     parts = []
     for token, text in PythonLexer(ensurenl=False).get_tokens(source):
         style = next((style for kind, style in styles.items() if token in kind), None)
-        parts.append(f'<span style="{style}">{escape(text)}</span>' if style else escape(text))
+        parts.append(f'<span style="{style}">{_text(text)}</span>' if style else _text(text))
     return "".join(parts)

@@ -37,7 +37,8 @@ class QuizPanel(Panel):
         asked = html.page([self._question, *(Words(f"○ {option}") for option in self._options)])
         told = html.page([Callout(f"{self._answer}. {self._why}", "good")])
         summary = html.prose(_("Show the answer"))
-        return f'{asked}<div dir="{direction()}"><details><summary>{summary}</summary>{told}</details></div>'
+        folded = f"<details><summary>{summary}</summary>{told}</details>"
+        return f'{asked}<div dir="{direction()}">{folded}</div>'
 
 
 def _label(option: str) -> str:

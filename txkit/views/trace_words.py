@@ -116,7 +116,8 @@ def note(line: Note) -> str:
             return _("{t} is read-only, because `{value}` began it so", **names)
         case "self_invocation":
             return _(
-                "self-invocation: a call through `self` bypasses the proxy, so `@transactional` is ignored"
+                "self-invocation: a call through `self` bypasses the proxy, so "
+                "`@transactional` is ignored"
             )
         case "private":
             return _("private method: the proxy does not cover it, so `@transactional` is ignored")

@@ -19,7 +19,8 @@ def verdict(run: Run) -> list[Block]:
     if run.engine == "sqlite" and any(step.waited for step in run.steps):
         notes.append(
             _(
-                "SQLite has no queue for its lock, so txkit retried the waiting statement after each step."
+                "SQLite has no queue for its lock, so txkit retried the waiting statement "
+                "after each step."
             )
         )
     return [_judgement(run), *(Words(note, "quiet") for note in notes)]
@@ -35,7 +36,8 @@ def _judgement(run: Run) -> Callout:
         order = " → ".join(found.order)
         return Callout(
             _(
-                "Serializable: running `{order}`, one at a time, gives the same results and tables.",
+                "Serializable: running `{order}`, one at a time, gives the same results and "
+                "tables.",
                 order=order,
             ),
             "good",
@@ -43,7 +45,8 @@ def _judgement(run: Run) -> Callout:
     if found.serializable and found.order:
         return Callout(
             _(
-                "Serializable: only `{name}` committed, and alone it gives the same results and tables.",
+                "Serializable: only `{name}` committed, and alone it gives the same results "
+                "and tables.",
                 name=found.order[0],
             ),
             "good",
@@ -53,13 +56,15 @@ def _judgement(run: Run) -> Callout:
     if found.tables_differ:
         return Callout(
             _(
-                "Not serializable: run one at a time, in any order, this work never leaves these tables."
+                "Not serializable: run one at a time, in any order, this work never leaves "
+                "these tables."
             ),
             "bad",
         )
     return Callout(
         _(
-            "Not serializable: run one at a time, in any order, this work never gives these results."
+            "Not serializable: run one at a time, in any order, this work never gives these "
+            "results."
         ),
         "bad",
     )
@@ -69,7 +74,8 @@ def doubt(reason: Doubt) -> str:
     match reason:
         case Doubt.UNREPEATABLE:
             return _(
-                "it depends on a clock, a sequence, chance or Python's own state, which a replay cannot repeat."
+                "it depends on a clock, a sequence, chance or Python's own state, which a "
+                "replay cannot repeat."
             )
         case Doubt.SKIP_LOCKED:
             return _("`SKIP LOCKED` is meant to give results that no serial order gives.")

@@ -1,0 +1,55 @@
+"""Lesson 00. It runs on SQLite, so that it works even where PostgreSQL cannot be had."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from txkit.engines.scratch import scratch
+from txkit.exercises.checking import attempt, exercise, require
+from txkit.exercises.quizzes import Quiz, prediction
+from txkit.language import _
+from txkit.transactions.context import sql
+from txkit.transactions.decorator import transaction
+
+_BALANCES = "SELECT balance_cents FROM account ORDER BY id"
+
+
+def _fail() -> None:
+    raise ConnectionError
+
+
+@prediction
+def first_transfer() -> Quiz:
+    def run() -> int:
+        with scratch("sqlite", "bank") as db:
+            with suppress(ConnectionError), transaction():
+                sql("UPDATE account SET balance_cents = balance_cents - 10000 WHERE id = 1")
+                _fail()
+            return int(db.value(_BALANCES))
+
+    return Quiz(
+        question=_("A has 500 €. How much does it have after `transfer(100_00)` has failed?"),
+        options={400_00: _("400 €"), 500_00: _("500 €")},
+        answer=500_00,
+        explanation=_("The exception rolls the transaction back, and the update with it."),
+        run=run,
+    )
+
+
+@exercise
+def first_transaction(pay_b: Callable[[Callable[[], None]], object]) -> str:
+    with scratch("sqlite", "bank") as db:
+        failed = attempt(pay_b, _fail)
+        require(
+            db.rows(_BALANCES) == [(500_00,), (300_00,)],
+            _("When `confirm` raises, A must still have 500 € and B 300 €."),
+            failed,
+            db.tables("account"),
+        )
+        confirmed = attempt(pay_b, lambda: None)
+        require(
+            db.rows(_BALANCES) == [(400_00,), (400_00,)],
+            _("When nothing fails, 100 € must move from A to B."),
+            confirmed,
+            db.tables("account"),
+        )
+    return _("Now the transfer happens completely or not at all.")

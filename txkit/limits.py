@@ -6,6 +6,7 @@ SCRIPT_CHARACTERS = 1_000_000
 ROWS = 100_000  # in one result, or in one table that a verdict compares
 SECONDS = 10  # for one statement, or for Python code between two statements
 SCHEDULES = 10_000
+RETRIES = 5  # conflicts after which an explored function lets the others go first
 SERIAL_ORDERS = 720  # replayed for one verdict
 
 ROWS_SHOWN = 20

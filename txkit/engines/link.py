@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from threading import get_ident
 from typing import Any
 from weakref import WeakSet
 
@@ -71,6 +73,7 @@ class Roster:
         self.links: WeakSet[Link] = WeakSet()
         self.reshaped = False
         self.retuned = False
+        self.last_threads: deque[int] = deque(maxlen=2)  # the latest to take a link, if they differ
 
     def note(self, sql: str) -> Kind:
         kind = kind_of(sql)
@@ -101,7 +104,9 @@ class Link:
         roster.links.add(self)
 
     def taken(self) -> None:
-        self.runner = getcurrent()
+        self.runner, threads = getcurrent(), self.roster.last_threads
+        if get_ident() not in threads:
+            threads.append(get_ident())
 
     def returned(self) -> None:
         self.runner, self.label, self.deadline, self.last_error = None, "", None, None

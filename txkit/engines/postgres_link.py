@@ -126,13 +126,24 @@ class PostgresLink(psycopg.Connection[Any], Link):
             return False
         pids = self.server.blockers(self.pid)
         if pids and own:
-            upstream = self.server.all_blockers(pids)
-            for holder in self._with_pids(own, upstream):
+            for holder in self._with_pids(own, self._upstream(pids)):
                 raise self.self_deadlock(holder)
         if turn and pids and (blockers := self._with_pids(self.roster.all(), pids)):
             turn.blocked(self, blockers)
             return True
         return False
+
+    def _upstream(self, pids: set[int]) -> set[int]:
+        """These processes, and all that must move before they can."""
+        links = [link for link in self.roster.all() if isinstance(link, PostgresLink)]
+        found, fresh = set(pids), pids
+        while fresh:
+            # The server does not know that a suspended transaction waits for its callee.
+            runners = [link.runner for link in links if link.pid in fresh and link.managed]
+            callees = {link.pid for link in links if link.runner in runners}
+            fresh = set().union(*map(self.server.blockers, fresh | callees)) - found
+            found |= fresh
+        return found
 
     @staticmethod
     def _with_pids(links: list[Link], pids: set[int]) -> list[Link]:

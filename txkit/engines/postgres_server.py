@@ -153,13 +153,6 @@ class Server:
 
         return self._administer(ask)
 
-    def all_blockers(self, pids: set[int]) -> set[int]:
-        """These processes, and all for which they are waiting in turn."""
-        found, fresh = set(pids), pids
-        while fresh := set().union(*map(self.blockers, fresh)) - found:
-            found |= fresh
-        return found
-
 
 def _unreachable(reason: str) -> PostgresUnavailable:
     return PostgresUnavailable(

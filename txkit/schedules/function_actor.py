@@ -70,6 +70,7 @@ class FunctionActor(Actor):
         step = self.steps[-1]
         step.parameters, step.reply = parameters, reply
         self.end(step)
+        self.conflicts += step.conflicted
         step.opens = (
             link.is_open() and link not in self._uncommitted and kind_of(sql) is not Kind.BEGIN
         )

@@ -34,6 +34,7 @@ class Actor(Listener):
         self.times_out = False  # the database will end its wait by itself
         self.unfinished = False  # it ended while waiting, or without COMMIT
         self.abandoned = False
+        self.conflicts = 0
         self.thread = greenlet(self._live)
         self.thread.gr_context = copy_context()
 
@@ -97,7 +98,8 @@ class Scheduler:
                 actor.scheduler = self
                 self._resume(actor)
             while ready := [a for a in self.actors if a.thread and not a.blockers]:
-                actor = choose(ready)
+                # A retry loop against a paused holder would make the schedules endless.
+                actor = choose([a for a in ready if a.conflicts < limits.RETRIES] or ready)
                 self._resume(actor)
                 if actor.blockers:
                     self.waiting.append(actor)

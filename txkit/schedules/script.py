@@ -16,6 +16,7 @@ Source = str | os.PathLike[str]
 
 _HEAD = re.compile(r"([^\s:;,()'\"=*<>-][^\s:;,()'\"=*<>]*)\s*:(?!:)\s*(.*)", re.DOTALL)
 _STATEMENT = re.compile(r"(BEGIN|START|SELECT|INSERT|UPDATE|DELETE|COMMIT|END|ROLLBACK|CREATE)\b")
+_LEADING_COMMENT = re.compile(r"^([ \t]*)/\*.*?(\*/|\Z)", re.DOTALL | re.MULTILINE)
 _UNSUPPORTED = re.compile(r"^(COPY|PREPARE TRANSACTION)\b|\bAND CHAIN$")
 
 
@@ -97,11 +98,16 @@ def _supported(where: str, sql: str) -> str:
     return sql
 
 
+def _only_its_newlines(comment: re.Match[str]) -> str:
+    return "\n" * comment[0].count("\n") + comment[1] if comment[2] else comment[0]
+
+
 def _entries(text: str) -> list[tuple[int, str, str]]:
     """Each `NAME: ...` with its line number, and with the deeper lines that continue it."""
     entries: list[tuple[int, str, list[str]]] = []
     margin = 0
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    text = _LEADING_COMMENT.sub(_only_its_newlines, re.sub(r"\r\n?", "\n", text))
+    for number, line in enumerate(text.split("\n"), 1):
         if "\0" in line:
             raise ScriptError(f"Line {number}: it holds a NUL character. Save the script as UTF-8.")
         content = line.strip()

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from threading import get_ident
 
 from txkit.engines.link import Reply
 from txkit.engines.scratch import Scratch
@@ -72,7 +73,14 @@ class Stage:
     def perform(self, actors: Sequence[Actor], choose: Choose) -> bool:
         """Run actors as far as they can go, and roll back what is left. True if overtaken."""
         scheduler = Scheduler(actors, self.scratch.db.resolves_deadlocks)
+        threads = self.scratch.db.roster.last_threads
+        threads.clear()
         scheduler.run(choose)
+        if set(threads) - {get_ident()}:
+            raise ScriptError(
+                "An explored function used the database from a thread of its own, where explore "
+                "cannot order its statements. Give that work to explore as another session."
+            )
         if any(actor.unfinished for actor in actors):
             self.scratch.release_wires()
         for actor in actors:

@@ -1,6 +1,7 @@
 """A run: one column for each session, with time running down, and then the verdict."""
 
 from txkit.engines.sqltext import Kind, kind_of
+from txkit.engines.tables import Tables
 from txkit.language import _
 from txkit.schedules.run import Run
 from txkit.schedules.step import Step
@@ -55,9 +56,16 @@ def transcript(run: Run, upto: int | None = None) -> list[Block]:
         Words(setting(run.engine, run.isolation, run.in_effect), "quiet"),
         Grid([Cell(), *head], rows, "transcript"),
     ]
-    return (
-        [*table, *verdict(run), *(blocks_of(run.tables) if run.tables else ())] if ended else table
-    )
+    return [*table, *verdict(run), *_tables(run)] if ended else table
+
+
+def _tables(run: Run) -> list[Block]:
+    """An empty table that no step names is only noise."""
+    named = " ".join(step.sql for step in run.steps).casefold()
+    shown = {
+        n: table for n, table in run.tables.replies.items() if table.rows or n.casefold() in named
+    }
+    return blocks_of(Tables(shown)) if shown else []
 
 
 def _across(run: Run, session: str, blocks: list[Block], waiting: set[str]) -> list[Cell]:

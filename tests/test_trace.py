@@ -1,0 +1,77 @@
+from contextlib import suppress
+
+from bank import Boom, log, logged
+from sqlalchemy import text
+
+import txkit
+from txkit import sql, transaction, transactional
+
+
+def test_fates_are_what_the_database_kept():
+    db = txkit.use("postgres", "bank")
+    with txkit.trace() as t:
+        log("alone")
+        with transaction():
+            log("outer")
+            with suppress(Boom), transaction(propagation="NESTED"):
+                log("nested")
+                with transaction(propagation="REQUIRES_NEW"):
+                    log("new")
+                raise Boom
+        with suppress(Boom), transaction():
+            with transaction(propagation="NESTED"):
+                log("released")
+            raise Boom
+    fates = {write.parameters["message"]: write.fate for write in t.writes}
+    assert sorted(name for name, fate in fates.items() if fate == "kept") == logged(db)
+    assert {name for name, fate in fates.items() if fate == "undone"} == {"nested", "released"}
+    assert t.transactions == 3
+    assert "T1 suspended, T2 begins" in repr(t)
+
+
+def test_a_plain_connection_gets_a_lane(db):
+    with txkit.trace() as t, db.engine.connect() as connection:
+        for end in (connection.rollback, connection.commit):
+            connection.execute(text("INSERT INTO audit_log VALUES ('x')"))
+            end()
+    assert [(write.lane, write.fate) for write in t.writes] == [(1, "undone"), (2, "kept")]
+
+
+def test_ignored_settings_and_the_level_in_effect_are_pointed_out():
+    txkit.use("sqlite")
+    with txkit.trace() as t, transaction(isolation="READ COMMITTED"):
+        transactional(read_only=True, timeout=3)(lambda: None)()
+    assert [(note.kind, note.value) for note in t.notes] == [
+        ("ignored", "read_only=True, timeout=3")
+    ]
+    assert "the level in effect is SERIALIZABLE" in repr(t)
+
+
+def test_text_stays_text(db):
+    evil = "<img src=x onerror=alert(1)>\x1b[2J"
+    with txkit.trace() as t, transaction():
+        log(evil)
+        sql('SELECT message AS "<b>" FROM audit_log')
+    run = txkit.play(
+        f'setup: CREATE TABLE "<img>" (a TEXT)\nA&B: INSERT INTO "<img>" VALUES (\'{evil}\')\n'
+        'A&B: SELECT * FROM "<img src>"'
+    )
+    for result in (
+        t,
+        run,
+        db.tables(),
+        db.query("SELECT * FROM audit_log"),
+        txkit.table([{evil: evil}]),
+    ):
+        assert "<img" not in result._repr_html_()
+        assert "&lt;img" in result._repr_html_()
+    assert "\x1b" not in repr(t) + repr(run)
+
+
+def test_a_long_trace_shows_only_its_start():
+    txkit.use("sqlite")
+    with txkit.trace() as t:
+        for _ in range(2005):
+            sql("SELECT 1")
+    assert len(t.statements) == 2005
+    assert "and 5 more lines" in repr(t)

@@ -1,0 +1,1 @@
+"""The private PostgreSQL server: finding its programs, starting it, and cleaning up."""

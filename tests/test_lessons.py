@@ -38,7 +38,7 @@ def shown(outputs):
     return [
         (key, value)
         for output in outputs
-        for key, value in {**output, **output.get("data", {})}.items()
+        for key, value in sorted({**output, **output.get("data", {})}.items())
         if key in ("text", "text/plain", "text/html", "ename", "evalue")
     ]
 

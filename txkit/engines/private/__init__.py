@@ -1,1 +1,1 @@
-"""The private PostgreSQL server: finding its programs, starting it, and cleaning up."""
+"""The private PostgreSQL server: found or installed, started, and gone with its process."""

@@ -1,79 +1,74 @@
-"""Installs PostgreSQL from conda-forge into the user's cache, once."""
+"""Installs PostgreSQL from conda-forge into the cache, once."""
 
 import fcntl
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
+from txkit.engines.private.account import make_cache
 from txkit.errors import PostgresUnavailable
 
-CHANNEL = "conda-forge"
-HOW_TO_GET = (
-    "Connect to the internet and run this again, or install PostgreSQL 14 or newer yourself: "
-    "`apt install postgresql`, or `brew install postgresql@18`. SQLite works without it."
-)
-_SECONDS = 600
+CHANNEL = "https://conda.anaconda.org/conda-forge"
+VERSION = 18
+_PREFIX = f"postgresql-{VERSION}"
+# conda-forge's programs cannot be moved into place when whole, so a last file says that they are.
+_COMPLETE = "complete"
 
 
-def cache() -> Path:
-    if chosen := os.environ.get("TXKIT_CACHE"):
-        return Path(chosen).absolute()
-    if os.geteuid() == 0:  # the server's user cannot enter root's home
-        return Path("/var/cache/txkit")
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "txkit"
+def installed(cache: Path) -> Path | None:
+    return cache / _PREFIX / "bin" if os.path.exists(cache / _PREFIX / _COMPLETE) else None
 
 
-def installed() -> Path | None:
-    """The mark is written last, so an install that was cut short does not count."""
-    prefix = cache() / "postgresql"
-    return prefix / "bin" if os.path.exists(prefix / "complete") else None
-
-
-def install(works: Callable[[Path], bool]) -> Path:
-    prefix = cache() / "postgresql"
+def install(cache: Path) -> Path:
     try:
-        if not cache().exists():
-            cache().mkdir(parents=True, exist_ok=True)
-            cache().chmod(0o755)
-        with open(cache() / "install.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # another kernel may be installing too
-            if not (installed() and works(prefix / "bin")):
-                _fetch(prefix, lock.fileno())
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise _failed(str(error)) from None
-    if not works(prefix / "bin"):
-        raise _failed(f"the server's user cannot run the programs in {prefix}")
-    return prefix / "bin"
+        make_cache(cache)
+        with open(cache / "install.lock", "w") as lock:
+            print(
+                f"Installing PostgreSQL {VERSION} from conda-forge into {cache}. "
+                "This happens once.",
+                file=sys.stderr,
+                flush=True,
+            )
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not installed(cache):  # by another process, while we waited
+                _download(cache / _PREFIX, cache / "downloads", lock.fileno())
+    except OSError as error:
+        raise unavailable(f"it could not be installed into {cache}: {error.strerror}") from error
+    return cache / _PREFIX / "bin"
 
 
-def _fetch(prefix: Path, lock: int) -> None:
-    print(
-        f"Installing PostgreSQL from conda-forge into {prefix}. This happens once.", file=sys.stderr
-    )
-    # conda-forge's programs work only where they were installed, so there is no staging folder.
-    downloads = prefix.with_name("downloads")
+def _download(prefix: Path, downloads: Path, lock: int) -> None:
     for leftover in (prefix, downloads):
         shutil.rmtree(leftover, ignore_errors=True)
-    # A child, which keeps the lock for as long as it lives, and needs no event loop of ours.
-    child = subprocess.run(
-        [sys.executable, "-m", "txkit.engines.private.download", CHANNEL, prefix, downloads],
-        capture_output=True,
-        text=True,
-        timeout=_SECONDS,
-        pass_fds=[lock],
-        umask=0o022,
-    )
-    shutil.rmtree(downloads, ignore_errors=True)
-    if child.returncode:
-        shutil.rmtree(prefix, ignore_errors=True)
-        raise _failed(" ".join(child.stderr.split())[-300:] or "the download was stopped")
-    (prefix / "complete").touch()
+    script = Path(__file__).with_name("conda.py")
+    try:
+        # A process of its own can be interrupted, and gives its memory back.
+        subprocess.run(
+            [sys.executable, "-P", script, CHANNEL, f"postgresql={VERSION}", prefix, downloads],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            check=True,
+            umask=0o022,
+            pass_fds=[lock],  # if we are killed, the next install waits until this one ends
+        )
+        (prefix / _COMPLETE).touch()
+    except subprocess.CalledProcessError as error:
+        reason = " ".join(error.stderr.split()) or f"exit status {error.returncode}"
+        raise unavailable(f"installing it from conda-forge failed: {reason}") from None
+    finally:
+        shutil.rmtree(downloads, ignore_errors=True)
+        if not (prefix / _COMPLETE).exists():
+            shutil.rmtree(prefix, ignore_errors=True)
 
 
-def _failed(reason: str) -> PostgresUnavailable:
+def unavailable(reason: str) -> PostgresUnavailable:
     return PostgresUnavailable(
-        f"PostgreSQL is not installed, and installing it failed ({reason}). {HOW_TO_GET}"
+        f"No usable PostgreSQL was found, and {reason.rstrip('.')}.\n"
+        "Try again with an internet connection, or install it yourself: "
+        "`sudo apt install postgresql` on Debian and Ubuntu, "
+        f"`brew install postgresql@{VERSION}` on macOS.\n"
+        'SQLite still works: txkit.use("sqlite").'
     )

@@ -1,19 +1,18 @@
-"""Finds PostgreSQL's programs, and who may run them."""
+"""Finds PostgreSQL's programs."""
 
 import os
-import pwd
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from glob import glob
 from pathlib import Path
-from typing import Any
 
-from txkit.engines.private.install import install, installed
+from txkit.engines.private.account import as_server, cache_folder
+from txkit.engines.private.install import install, installed, unavailable
 
 OLDEST = 14
-_USUAL = [
+USUAL_FOLDERS = [
     "/usr/lib/postgresql/*/bin",
     "/usr/pgsql-*/bin",
     "/opt/homebrew/opt/postgresql*/bin",
@@ -23,47 +22,38 @@ _USUAL = [
 
 
 def postgres_programs() -> Path:
-    """The folder of an installed PostgreSQL. If there is none, one is installed first."""
-    return find_programs() or install(works=lambda folder: version(folder) >= OLDEST)
+    """The folder of `postgres` and `initdb`. If there is none, they are installed first."""
+    for folder in _candidates():
+        if major_version(folder) >= OLDEST:
+            return folder
+    cache = cache_folder()
+    folder = installed(cache) or install(cache)
+    if not major_version(folder):
+        raise unavailable(f"the copy in {cache} does not run. Delete that folder to install anew")
+    return folder
 
 
-def find_programs() -> Path | None:
-    folders = [*_candidates(), installed()]
-    return next((folder for folder in folders if folder and version(folder) >= OLDEST), None)
+def major_version(folder: Path) -> int:
+    """The version of the server in this folder, or 0 if the server's user cannot run one."""
+    if not os.access(folder / "initdb", os.X_OK):
+        return 0
+    try:
+        reply = subprocess.run(
+            [folder / "postgres", "--version"], capture_output=True, timeout=60, **as_server()
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    version = re.search(rb"\(PostgreSQL\) (\d+)", reply.stdout)
+    return int(version[1]) if version else 0
 
 
 def _candidates() -> Iterator[Path]:
-    yield Path(sys.prefix, "bin")
-    yield from (Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
-    for pattern in _USUAL:
-        newest_first = sorted(glob(pattern), key=_numbers, reverse=True)
-        yield from map(Path, newest_first)
+    folders = [os.path.join(sys.prefix, "bin"), *os.get_exec_path()]
+    for pattern in USUAL_FOLDERS:
+        folders += sorted(glob(pattern), key=_numbers, reverse=True)
+    for folder in filter(os.path.isabs, folders):
+        yield Path(os.path.realpath(f"{folder}/postgres")).parent
 
 
-def _numbers(text: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", text)]
-
-
-def version(folder: Path) -> int:
-    """The major version, or 0 if the server's user cannot run a server from this folder."""
-    if not (os.path.isfile(folder / "initdb") and os.path.isfile(folder / "postgres")):
-        return 0
-    try:
-        said = subprocess.run(
-            [folder / "postgres", "--version"],
-            capture_output=True,
-            text=True,
-            cwd="/",
-            **server_user(),
-        ).stdout
-    except OSError:
-        return 0
-    return next(iter(_numbers(said)), 0)
-
-
-def server_user() -> dict[str, Any]:
-    """Options for `subprocess`. PostgreSQL refuses to run as root."""
-    if os.geteuid() != 0:
-        return {}
-    nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+def _numbers(path: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", path)]

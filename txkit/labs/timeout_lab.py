@@ -1,0 +1,63 @@
+"""One slow step of any kind, against a deadline."""
+
+import time
+from contextlib import nullcontext
+
+from txkit.engines.holding import holding
+from txkit.engines.scratch import scratch
+from txkit.labs.lab import Lab, menu, run_code
+from txkit.language import _
+from txkit.views.blocks import Words
+
+SECONDS = 0.8
+LOWER_STOCK = "UPDATE product SET stock = stock - 1 WHERE id = 1"
+_UPDATE, _SLEEP = f'sql("{LOWER_STOCK}")', f"time.sleep({SECONDS})"
+STEPS = {
+    "query": [f'sql("SELECT 1 AS done FROM pg_sleep({SECONDS})")', _UPDATE],
+    "lock": [_UPDATE],
+    "code_first": [_SLEEP, _UPDATE],
+    "code_last": [_UPDATE, _SLEEP],
+}
+
+
+def timeout() -> Lab:
+    steps = {
+        "query": _("a query"),
+        "lock": _("a lock wait"),
+        "code_first": _("code, before a statement"),
+        "code_last": _("code, after the last statement"),
+    }
+    controls = {
+        "slow": menu(_("Slow step"), steps),
+        "seconds": menu("timeout", ["0.4", "5", "None"]),
+        "on": menu(_("Set on"), ["outer", "inner"]),
+    }
+    return Lab("timeout", controls, _run)
+
+
+def _run(slow: str, seconds: str, on: str) -> list[object]:
+    locked = slow == "lock"
+    note = _("Another session keeps product 1 locked for {seconds} seconds.", seconds=SECONDS)
+    # SQLite has no query that takes a set time.
+    with scratch("postgres", "shop", all_threads=False) as db:
+        with holding(db, LOWER_STOCK, SECONDS) if locked else nullcontext():
+            listing, *outcome = run_code(_source(slow, seconds, on), "outer()", time=time)
+        return [Words(note, "quiet") if locked else None, *outcome, db.tables("orders"), listing]
+
+
+def _source(slow: str, seconds: str, on: str) -> str:
+    def decorator(name: str) -> str:
+        return f"@transactional(timeout={seconds})" if name == on else "@transactional"
+
+    return "\n".join(
+        [
+            decorator("inner"),
+            "def inner():",
+            *(f"    {line}" for line in STEPS[slow]),
+            "",
+            decorator("outer"),
+            "def outer():",
+            '    sql("INSERT INTO orders (id, product_id) VALUES (1, 1)")',
+            "    inner()",
+        ]
+    )

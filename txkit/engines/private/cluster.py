@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil  # type: ignore[import-untyped]
 
@@ -50,7 +51,7 @@ class Cluster:
     def __init__(self, programs: Path, folder: Path, cache: Path) -> None:
         self.programs, self.folder, self.cache = programs, folder, cache
         self._data = folder / "data"
-        self._postmaster: subprocess.Popen[bytes] | None = None
+        self._postmaster: subprocess.Popen[Any] | None = None
         self._log = tempfile.TemporaryFile("a+", errors="replace", dir=folder.parent)  # noqa: SIM115
 
     def run(self) -> None:
@@ -58,7 +59,7 @@ class Cluster:
         self._log.truncate(0)
         if self._is_ready():
             return
-        self.kill()
+        self._quit()
         self._make_folder()
         if not (self._data / "PG_VERSION").exists():
             make_data(self.programs, self.folder, self.cache)
@@ -78,19 +79,23 @@ class Cluster:
             self._postmaster.wait()
 
     def remove(self) -> None:
-        # Only a server that is asked to quit frees its shared memory, or a dead one's.
-        with suppress(PostgresUnavailable, OSError, subprocess.TimeoutExpired):
+        with suppress(PostgresUnavailable, OSError):
             if (self._data / "postmaster.pid").exists():
-                self.run()
-            if self._postmaster:
-                self._postmaster.send_signal(signal.SIGQUIT)
-                self._postmaster.wait(10)
-        self.kill()
+                self.run()  # a killed server's shared memory is freed by its successor
+        self._quit()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def renew_wal_writer(self) -> None:
         """After 50 idle rounds it hibernates, and then writes an asynchronous commit at once."""
         _send(signal.SIGTERM, set(self._processes("walwriter")))  # the server starts another
+
+    def _quit(self) -> None:
+        """Ask first, so that the server frees its shared memory."""
+        if self._postmaster:
+            self._postmaster.send_signal(signal.SIGQUIT)
+            with suppress(subprocess.TimeoutExpired):
+                self._postmaster.wait(10)
+        self.kill()
 
     def _make_folder(self) -> None:
         user, group = server_ids()
@@ -111,9 +116,9 @@ class Cluster:
         }
         if int((self._data / "PG_VERSION").read_text()) >= 18:
             settings["io_method"] = "sync"  # three processes fewer
+        options = [f"--{name}={value}" for name, value in settings.items()]
         self._postmaster = subprocess.Popen(
-            [self.programs / "postgres", "-D", "data"]
-            + [f"--{name}={value}" for name, value in settings.items()],
+            [self.programs / "postgres", "-D", "data", *options],
             stdin=subprocess.DEVNULL,
             stdout=self._log,
             stderr=self._log,

@@ -31,7 +31,7 @@ def serve(cluster: Cluster) -> None:
     with open(0, "rb", buffering=0) as requests, suppress(BrokenPipeError):
         while True:
             wait = max(0, renewal - time.monotonic())
-            ready, _, _ = select.select([requests, signalled], [], [], wait)
+            ready, _, _ = select.select([requests.fileno(), signalled], [], [], wait)
             if not ready:
                 cluster.renew_wal_writer()
                 renewal = time.monotonic() + _RENEW_WAL_WRITER

@@ -70,9 +70,9 @@ def test_unexpected_rollback_names_and_chains_its_cause(db):
     def culprit():
         raise Boom
 
-    with pytest.raises(txkit.UnexpectedRollback, match="culprit") as caught:
-        with transaction(), suppress(Boom):
-            culprit()
+    unexpected = pytest.raises(txkit.UnexpectedRollback, match="culprit")
+    with unexpected as caught, transaction(), suppress(Boom):
+        culprit()
     assert isinstance(caught.value.__cause__, Boom)
 
 
@@ -170,13 +170,13 @@ def test_isolation_does_not_leak():
 )
 @pytest.mark.parametrize("swallowed", [(), (Exception,)])
 def test_a_deadline_always_rolls_back(db, slow, swallowed):
-    with pytest.raises(txkit.TransactionTimedOut):
-        with transaction(timeout=0.2, no_rollback_for=Exception):
-            log("early")
-            with suppress(*swallowed):
-                slow()
-            with suppress(*swallowed):
-                log("after")
+    limited = transaction(timeout=0.2, no_rollback_for=Exception)
+    with pytest.raises(txkit.TransactionTimedOut), limited:
+        log("early")
+        with suppress(*swallowed):
+            slow()
+        with suppress(*swallowed):
+            log("after")
     log("next")
     assert logged(db) == ["next"]
 
@@ -272,3 +272,14 @@ def test_an_empty_pool_cannot_create_a_transaction(engine):
 def test_colons_in_literals_are_not_parameters(db):
     sql("""INSERT INTO audit_log VALUES ('{"a":1} :b 100%')""")
     assert db.query("SELECT * FROM audit_log WHERE message <> ':x'").message[0] == '{"a":1} :b 100%'
+
+
+def test_a_frequent_statement_survives_a_change_to_its_table(db):
+    def width():
+        with transaction():
+            return len(sql("SELECT * FROM account").first())
+
+    assert {width() for _ in range(20)} == {3}
+    with db.engine.connect(), db.engine.connect():
+        db.execute("ALTER TABLE account ADD COLUMN note TEXT")
+    assert {width() for _ in range(4)} == {4}

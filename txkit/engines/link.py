@@ -73,11 +73,13 @@ class Roster:
         self.links: WeakSet[Link] = WeakSet()
         self.reshaped = False
         self.retuned = False
+        self.shape = 0  # counts changes to the tables' definitions
         self.last_threads: deque[int] = deque(maxlen=2)  # the latest to take a link, if they differ
 
     def note(self, sql: str) -> Kind:
         kind = kind_of(sql)
-        self.reshaped |= kind is Kind.DDL
+        if kind is Kind.DDL:
+            self.reshaped, self.shape = True, self.shape + 1
         self.retuned |= lingers(sql)
         return kind
 
@@ -95,6 +97,7 @@ class Link:
     label = ""  # who is using it, for messages
     managed = False  # a txkit transaction owns it
     observes = False  # it serves Database.query or Database.execute
+    isolation = Isolation.DEFAULT  # of the transactions that it begins
     deadline: float | None = None
     lost = False  # its transaction was rolled back behind its owner's back
     last_error: BaseException | None = None

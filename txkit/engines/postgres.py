@@ -69,6 +69,7 @@ class PostgresDatabase(Database):
 
     def wipe(self) -> None:
         self.server.renew(self.schema)
+        self.roster.shape += 1
 
     def wire(self, isolation: Isolation = Isolation.DEFAULT, dirty_reads: bool = False) -> Wire:
         return PostgresWire(self.engine.raw_connection(), isolation)

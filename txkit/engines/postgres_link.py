@@ -34,6 +34,10 @@ class PostgresCursor(psycopg.Cursor[Any]):
         link = self.connection
         assert isinstance(link, PostgresLink)
         sql = query if isinstance(query, str) else psycopg.sql.as_string(query, link)
+        if link.shape != link.roster.shape:
+            # psycopg prepares frequent statements, and they fail once their table has changed.
+            link.shape = link.roster.shape
+            link._prepared.clear()
         if not listeners.get():
             link.admit(sql)
             send(query, params, **options)
@@ -56,7 +60,8 @@ class PostgresCursor(psycopg.Cursor[Any]):
 class PostgresLink(psycopg.Connection[Any], Link):
     server: Server
     pid: int
-    _configured = (Isolation.DEFAULT, False)
+    shape = 0
+    _is_read_only = False
     _interruption: BaseException | None = None
 
     def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
@@ -177,10 +182,10 @@ class PostgresLink(psycopg.Connection[Any], Link):
 
     def configure(self, isolation: Isolation, read_only: bool) -> None:
         # psycopg sends both with its BEGIN, so they cost nothing and cannot outlast it.
-        if (isolation, read_only) != self._configured:
+        if isolation is not self.isolation or read_only is not self._is_read_only:
             self.isolation_level = _LEVELS.get(isolation)
             self.read_only = read_only or None
-            self._configured = (isolation, read_only)
+            self.isolation, self._is_read_only = isolation, read_only
 
     def is_open(self) -> bool:
         return self.pgconn.transaction_status not in (Status.IDLE, Status.UNKNOWN)

@@ -55,7 +55,7 @@ class Server:
                 ) from None
         options["options"] = f"{given.pop('options', '')} {settings} -c jit=off"
         try:
-            return kind.connect(**(given | options), client_encoding="utf8", prepare_threshold=None)  # type: ignore[arg-type]
+            return kind.connect(**(given | options), client_encoding="utf8")  # type: ignore[arg-type]
         except psycopg.Error as error:
             reason = " ".join(str(error).split())
         if not self.url:
@@ -129,7 +129,9 @@ class Server:
         # The garbage collector calls this at any moment, even while we hold the lock.
         if os.getpid() == self._process:
             self._unwanted.append(schema)
-            if not self._lock.locked():
+            # The private server's wait for the next `use`: a DROP flushes the log, and that
+            # would rescue the asynchronous commit that a crash is meant to lose.
+            if self.url and not self._lock.locked():
                 self.drop_unwanted()
 
     def drop_unwanted(self) -> None:

@@ -137,7 +137,8 @@ class PostgresWire(Wire):
             self._pgconn.transaction_status == pq.TransactionStatus.IDLE
             and not self._pgconn.pipeline_status
         ):
-            self._pgconn.exec_(b"RESET default_transaction_isolation; DEALLOCATE ALL")
+            forget = [b"DEALLOCATE " + name for name in self._prepared.values() if name]
+            self._pgconn.exec_(b";".join([b"RESET default_transaction_isolation", *forget]))
             if not self.link.closed:
                 return self._pooled.close()
         self.link.hang_up()

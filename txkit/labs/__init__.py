@@ -1,17 +1,11 @@
 """The labs. Each change of a control runs on the real database and shows what came of it."""
 
-from importlib import import_module
+from txkit.labs.isolation_lab import isolation
+from txkit.labs.playground_lab import playground
+from txkit.labs.propagation_lab import propagation
+from txkit.labs.rollback_lab import rollback
+from txkit.labs.timeout_lab import timeout
+from txkit.labs.transfer_lab import transfer
+from txkit.labs.traps_lab import traps
 
-
-def __getattr__(name: str) -> object:
-    if name not in (
-        "transfer",
-        "propagation",
-        "isolation",
-        "rollback",
-        "timeout",
-        "traps",
-        "playground",
-    ):
-        raise AttributeError(name)
-    return getattr(import_module(f"txkit.labs.{name}_lab"), name)
+__all__ = ["isolation", "playground", "propagation", "rollback", "timeout", "transfer", "traps"]

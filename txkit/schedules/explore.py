@@ -14,7 +14,7 @@ from txkit.errors import LimitExceeded
 from txkit.options import Isolation, level_in_effect
 from txkit.schedules.judge import Doubt, Judge, Verdict
 from txkit.schedules.progress import progress
-from txkit.schedules.run import Run, report
+from txkit.schedules.run import Run, names_its_own_level, report
 from txkit.schedules.script import Script, Source, read
 from txkit.schedules.search import Search
 from txkit.schedules.stage import Functions, Outcome, Stage
@@ -30,6 +30,7 @@ class Exploration(Shown):
     isolation: Isolation
     in_effect: Isolation
     has_invariant: bool
+    own_levels: bool = False  # some transaction named a level of its own
     schedules: int = 0
     anomalous: int = 0
     unjudged: int = 0
@@ -129,6 +130,8 @@ class _Explorer:
         found = self.found
         broken = not self._holds()  # first, because the judge's replays change the rows
         verdict = self.judge.sessions(outcome)
+        if not found.schedules:
+            found.own_levels = names_its_own_level(self.stage, outcome)
         found.schedules += 1
         found.violations += broken
         found.anomalous += verdict.serializable is False

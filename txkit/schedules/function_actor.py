@@ -71,9 +71,9 @@ class FunctionActor(Actor):
         step.parameters, step.reply = parameters, reply
         self.end(step)
         self.conflicts += step.conflicted
-        step.opens = (
-            link.is_open() and link not in self._uncommitted and kind_of(sql) is not Kind.BEGIN
-        )
+        begun = link.is_open() and link not in self._uncommitted
+        if begun and kind_of(sql) is not Kind.BEGIN:
+            step.opens = link.isolation
         self._uncommitted.setdefault(link, []).append(step)
         if not link.is_open():
             kept = not (reply.error or reply.rolled_back or kind_of(sql) is Kind.ROLLBACK)

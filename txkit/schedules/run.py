@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from txkit.display import Shown
 from txkit.engines.link import error_message
+from txkit.engines.sqltext import keywords
 from txkit.engines.tables import Tables
 from txkit.options import Isolation, level_in_effect
 from txkit.schedules.function_actor import FunctionActor
@@ -28,7 +29,7 @@ class Run(Shown):
     returned: dict[str, object] = field(default_factory=dict)  # by each function that returned
     raised: dict[str, str] = field(default_factory=dict)  # by each that did not
     broke_invariant: bool = False
-    whole_sessions: bool = False  # the judge's units were sessions, not transactions
+    own_levels: bool = False  # some transaction named a level of its own
 
     @property
     def serializable(self) -> bool | None:
@@ -57,7 +58,7 @@ def report(stage: Stage, outcome: Outcome, verdict: Verdict, explored: bool) -> 
         Tables(outcome.tables),
         verdict,
         [actor.name for actor in outcome.actors if actor.unfinished],
-        whole_sessions=explored,
+        own_levels=names_its_own_level(stage, outcome),
     )
     if isinstance(program, Script):
         lines = [("setup", sql) for sql, _ in program.setup] + [(s.session, s.sql) for s in steps]
@@ -71,6 +72,15 @@ def report(stage: Stage, outcome: Outcome, verdict: Verdict, explored: bool) -> 
         elif isinstance(actor, FunctionActor) and not actor.unfinished:
             run.returned[actor.name] = actor.returned
     return run
+
+
+def names_its_own_level(stage: Stage, outcome: Outcome) -> bool:
+    return any(
+        step.opens not in (None, Isolation.DEFAULT, stage.isolation)
+        or "ISOLATION LEVEL" in keywords(step.sql)
+        for actor in outcome.actors
+        for step in actor.steps
+    )
 
 
 def _with_times(outcome: Outcome) -> list[tuple[int, Step]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from txkit.engines.link import Reply, Row
+from txkit.options import Isolation
 
 # Errors that another session causes, and that a serial run therefore never meets.
 CONFLICTS = (
@@ -30,7 +31,7 @@ class Step:
     finished: int | None = None
     skipped: str | None = None  # "refused", or the parameter that had no value
     committed: bool = False
-    opens: bool = False  # a function's statement, before which the driver sent BEGIN
+    opens: Isolation | None = None  # the level of the BEGIN that the driver sent before it
 
     @property
     def columns(self) -> list[str] | None:

@@ -21,7 +21,7 @@ def _exploration(found: Exploration) -> list[Block]:
     }
     numbers = [cell(Words(f"{count:,}")) for count in counts.values()]
     blocks: list[Block] = [
-        Words(setting(found.engine, found.isolation, found.in_effect), "quiet"),
+        Words(setting(found), "quiet"),
         _headline(found),
         Grid([cell(Words(label)) for label in counts], [numbers], mirrors=True),
     ]

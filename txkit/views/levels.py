@@ -2,10 +2,15 @@
 
 from txkit.language import _
 from txkit.options import ENGINES, Isolation
+from txkit.schedules.explore import Exploration
+from txkit.schedules.run import Run
 
 
-def setting(engine: str, asked: Isolation, in_effect: Isolation) -> str:
-    names = {"engine": ENGINES[engine], "asked": asked, "level": in_effect}
+def setting(result: Run | Exploration) -> str:
+    asked, in_effect = result.isolation, result.in_effect
+    names = {"engine": ENGINES[result.engine], "asked": asked, "level": in_effect}
+    if result.own_levels:
+        return _("{engine}, at the level that a transaction names, or else `{level}`", **names)
     if asked is Isolation.DEFAULT:
         return _("{engine} at its default level, `{level}`", **names)
     if asked is in_effect:

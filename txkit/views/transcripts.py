@@ -3,6 +3,7 @@
 from txkit.engines.sqltext import Kind, kind_of
 from txkit.engines.tables import Tables
 from txkit.language import _
+from txkit.options import Isolation
 from txkit.schedules.run import Run
 from txkit.schedules.step import Step
 from txkit.views.blocks import Block, Cell, Code, Grid, Words, cell
@@ -53,7 +54,7 @@ def transcript(run: Run, upto: int | None = None) -> list[Block]:
         rows.append([Cell(), *(cell(*_ending(run, name)) for name in run.sessions)])
     head = [cell(Code(name, strong=True), lane=lane) for lane, name in enumerate(run.sessions, 1)]
     table: list[Block] = [
-        Words(setting(run.engine, run.isolation, run.in_effect), "quiet"),
+        Words(setting(run), "quiet"),
         Grid([Cell(), *head], rows, "transcript"),
     ]
     return [*table, *verdict(run), *_tables(run)] if ended else table
@@ -82,7 +83,10 @@ def _across(run: Run, session: str, blocks: list[Block], waiting: set[str]) -> l
 def _statement(step: Step) -> list[Block]:
     ran = step.started is not None and not step.skipped
     sql = Code(filled(step.sql, step.parameters), "plain" if ran else "quiet")
-    return [Code("BEGIN", "quiet"), sql] if step.opens else [sql]
+    if step.opens is None:
+        return [sql]
+    level = "" if step.opens is Isolation.DEFAULT else f" ISOLATION LEVEL {step.opens}"
+    return [Code(f"BEGIN{level}", "quiet"), sql]
 
 
 def _wait(step: Step, until: int | None) -> str:

@@ -1,1 +1,1 @@
-"""One module for each lesson, named after it."""
+"""The quizzes and checks of each lesson, in modules named after it."""

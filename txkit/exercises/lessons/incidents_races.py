@@ -1,60 +1,15 @@
-"""Lesson 14: incidents 9 to 12."""
+"""Lesson 14: one call works, and two at once do not.
+
+A check words the symptom, never the cause.
+"""
 
 from functools import partial
 
-from txkit.engines.database import unobserved
 from txkit.engines.scratch import scratch
 from txkit.exercises.checking import attempt, exercise, require
 from txkit.exercises.lessons.stand_ins import CLOSED_ACCOUNT, Service, balances, orders, stock
 from txkit.exercises.racing import Race
 from txkit.language import _
-
-DELIVERY = """
-    CREATE TABLE delivery (
-        order_id INTEGER,
-        slot     INTEGER,
-        CONSTRAINT one_per_slot UNIQUE (slot) DEFERRABLE INITIALLY DEFERRED
-    );
-    INSERT INTO delivery VALUES (0, 9)"""
-
-
-@exercise
-def parcel_never_came(book: Service) -> str:
-    mailed: list[int] = []
-    too_early: list[int] = []
-
-    def send(order_id: int) -> None:
-        mailed.append(order_id)
-        with unobserved():
-            if order_id not in orders(db):
-                too_early.append(order_id)
-
-    with scratch("postgres", "shop", DELIVERY) as db:
-        taken = attempt(book, 1, 9, send)
-        require(
-            taken.error and not orders(db),
-            _("Slot 9 is taken, so the booking must raise and save nothing."),
-            taken,
-        )
-        require(
-            not mailed,
-            _("The customer has an e-mail about order 1, and there is no such order."),
-            taken,
-        )
-        free = attempt(book, 2, 10, send)
-        require(
-            free.error is None
-            and orders(db) == mailed == [2]
-            and db.value("SELECT slot FROM delivery WHERE order_id = 2") == 10,
-            _("Slot 10 is free. The order and its delivery must be saved, with one e-mail."),
-            free,
-        )
-        require(
-            not too_early,
-            _("An e-mail left while its order could still have been rolled back."),
-            free,
-        )
-    return _("Every e-mail is about an order that exists.")
 
 
 def _one_wins(race: Race) -> bool:

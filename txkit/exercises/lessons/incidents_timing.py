@@ -1,12 +1,20 @@
-"""Lesson 14: incidents 5 to 8."""
+"""Lesson 14: work that belongs before or after a transaction is done inside it.
 
+A check words the symptom, never the cause.
+"""
+
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
+from sqlalchemy import exc
 from sqlalchemy.exc import OperationalError
 
 from txkit import limits
-from txkit.engines.database import unobserved
+from txkit.engines.current import borrowed, create
+from txkit.engines.database import Database, Pool, dataset, unobserved
 from txkit.engines.scratch import scratch
+from txkit.errors import CannotCreateTransaction
 from txkit.exercises.checking import Attempt, attempt, exercise, require
 from txkit.exercises.lessons.stand_ins import (
     Declined,
@@ -22,60 +30,55 @@ from txkit.exercises.lessons.stand_ins import (
 from txkit.language import _
 from txkit.views.cells import error
 
+DELIVERY = """
+    CREATE TABLE delivery (
+        order_id INTEGER,
+        slot     INTEGER,
+        CONSTRAINT one_per_slot UNIQUE (slot) DEFERRABLE INITIALLY DEFERRED
+    );
+    INSERT INTO delivery VALUES (0, 9)"""
 
-@exercise
-def stock_from_nowhere(take_back: Service) -> str:
-    sold = "INSERT INTO orders VALUES (1, 1, 1, 'paid'); INSERT INTO payment VALUES (1, 8000)"
-    with scratch("postgres", "shop", sold) as db:
-        failed = attempt(take_back, 1, time_out)
-        require(
-            isinstance(failed.error, Unreachable),
-            _("When the refund fails, the caller must get that exception."),
-            failed,
-        )
-        require(
-            stock(db) == [5, 1] and payments(db) == {1: 80_00},
-            _("The refund failed, yet the stock or the payment has changed."),
-            failed,
-            db.tables("product", "payment"),
-        )
-    with scratch("postgres", "shop", sold) as db:
-        done = attempt(take_back, 1, accept)
-        require(
-            done.error is None and stock(db) == [6, 1] and not payments(db),
-            _("A return must put one keyboard back and delete the payment."),
-            done,
-        )
-    with scratch(
-        "postgres", "shop", f"{sold}; CREATE TABLE dispute (id INT REFERENCES payment)"
-    ) as db:
-        db.execute("INSERT INTO dispute VALUES (1)")
-        refused = attempt(take_back, 1, accept)
-        require(
-            refused.error and stock(db) == [5, 1],
-            _("A disputed payment cannot be deleted. That return must raise and change nothing."),
-            refused,
-        )
-    return _("A return happens whole, or not at all.")
+
+@contextmanager
+def _shop_at_its_peak() -> Iterator[Database]:
+    """Under full load each request gets one connection, and finds none to spare."""
+    db = create("postgres", Pool(size=1, bounded=True, timeout=0.1))
+    try:
+        with unobserved():
+            db.execute(";\n".join(dataset("shop")))
+        with borrowed(db, all_threads=True):
+            yield db
+    finally:
+        db.close()
 
 
 @exercise
-def broken_product_page(page: Service) -> str:
-    with scratch("postgres", "shop", "CREATE TABLE visit (product_id INTEGER NOT NULL)") as db:
-        for product, name in [(1, "Keyboard"), (2, "Monitor")]:
-            opened = attempt(page, product)
-            require(opened.error is None, _("The product page fails."), opened)
-            require(
-                opened.value == name,
-                _("The page of product {id} must return `{name}`.", id=product, name=name),
-                opened,
-            )
-            require(
-                db.value("SELECT count(*) FROM visit WHERE product_id = :id", id=product) == 1,
-                _("The page opens, but the visit must also be counted, once."),
-                opened,
-            )
-    return _("The page opens, and each visit is counted.")
+def frozen_at_noon(order: Service) -> str:
+    with _shop_at_its_peak() as db:
+        paid = attempt(order, 1, accept)
+        require(
+            not isinstance(paid.error, CannotCreateTransaction | exc.TimeoutError),
+            _("At the peak, the request waited until it timed out, while the database was idle."),
+            paid,
+        )
+        require(
+            paid.error is None and orders(db) == [1] and stock(db) == [4, 1],
+            _("An order that is paid must be saved, and lower the stock."),
+            paid,
+        )
+        declined = attempt(order, 2, decline)
+        require(
+            isinstance(declined.error, Declined) and orders(db) == [1] and stock(db) == [4, 1],
+            _("A declined payment must raise, and leave no order and the stock as it was."),
+            declined,
+        )
+        require(
+            db.value("SELECT count(*) FROM audit_log") == 2,
+            _("Each attempt, paid or declined, must leave one line in `audit_log`."),
+            paid,
+            declined,
+        )
+    return _("A request needs one connection at a time, and every attempt is on record.")
 
 
 def _with_an_idle_worker(call: Service, *args: object) -> tuple[Attempt, list[Attempt]]:
@@ -170,3 +173,42 @@ def slow_best_seller(ship: Service) -> str:
             sold_out,
         )
     return _("Nobody waits for the carrier but the customer who asked for the quote.")
+
+
+@exercise
+def parcel_never_came(book: Service) -> str:
+    mailed: list[int] = []
+    too_early: list[int] = []
+
+    def send(order_id: int) -> None:
+        mailed.append(order_id)
+        with unobserved():
+            if order_id not in orders(db):
+                too_early.append(order_id)
+
+    with scratch("postgres", "shop", DELIVERY) as db:
+        taken = attempt(book, 1, 9, send)
+        require(
+            taken.error and not orders(db),
+            _("Slot 9 is taken, so the booking must raise and save nothing."),
+            taken,
+        )
+        require(
+            not mailed,
+            _("The customer has an e-mail about order 1, and there is no such order."),
+            taken,
+        )
+        free = attempt(book, 2, 10, send)
+        require(
+            free.error is None
+            and orders(db) == mailed == [2]
+            and db.value("SELECT slot FROM delivery WHERE order_id = 2") == 10,
+            _("Slot 10 is free. The order and its delivery must be saved, with one e-mail."),
+            free,
+        )
+        require(
+            not too_early,
+            _("An e-mail left while its order could still have been rolled back."),
+            free,
+        )
+    return _("Every e-mail is about an order that exists.")

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
+
+from txkit.views import bidi
 
 # JupyterLab's style sheet aligns paragraphs to the left, and puts a quotation's bar there.
 PARAGRAPH = '<span style="display:block;text-align:right">'
@@ -21,6 +24,9 @@ class _Renderer(RendererHTML):
 
     Those stay Markdown, from which JupyterLab makes its table of contents and its colours.
     """
+
+    def text(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return escapeHtml(bidi.ordered(tokens[idx].content))
 
     def paragraph_open(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         return "" if tokens[idx].hidden else f"<p>{PARAGRAPH}"

@@ -14,7 +14,7 @@ from txkit.views import html
 from txkit.views.blocks import Callout, Listing, Words
 from txkit.views.cells import error
 from txkit.views.registry import Page, blocks_of
-from txkit.views.widgets import Panel
+from txkit.views.widgets import Panel, plain_label
 
 Control = Any  # an ipywidgets selection widget
 
@@ -59,8 +59,8 @@ def menu(label: str, options: Mapping[Any, str] | Iterable[str], value: object =
     """`options` maps each value to its label, or lists values that are their own labels."""
     labels = options if isinstance(options, Mapping) else {option: option for option in options}
     return ipywidgets.Dropdown(
-        description=label,
-        options=[(text, option) for option, text in labels.items()],
+        description=plain_label(label),
+        options=[(plain_label(text), option) for option, text in labels.items()],
         value=next(iter(labels)) if value is None else value,
         layout={"width": "auto", "margin": "2px 8px"},
         style={"description_width": "initial"},

@@ -11,6 +11,7 @@ from html import escape
 from typing import Any
 
 from txkit.language import direction
+from txkit.views import bidi
 from txkit.views.blocks import Beside, Block, Callout, Cell, Code, Grid, Listing, Words
 
 _LANES = ("52,130,230", "235,140,30", "150,95,220", "20,165,165", "220,90,160", "140,160,40")
@@ -26,32 +27,38 @@ def page(blocks: Iterable[Block]) -> str:
     return _div(direction(), "font-size:13px;line-height:1.5;max-width:900px", parts)
 
 
-def draw(block: Block) -> str:
+def draw(block: Block, align: str = "") -> str:
+    """In a grid, `align` is the grid's direction: prose and code then start at the same edge."""
     match block:
         case Callout(text, tone):
             colour = _TONES.get(tone, _TONES["plain"])
             box = f"background:rgba({colour},0.13);border-{_start()}:3px solid rgb({colour})"
             return _div(direction(), f"padding:6px 10px;{box}", MARKS.get(tone, "") + prose(text))
         case Words(text, tone):
-            return _div(direction(), "", _toned(prose(text), tone))
+            return _div(direction(), "", _toned(prose(text), tone), align)
         case Code(text, tone, strong):
             inner = f"<b>{_text(text)}</b>" if strong else _text(text)
-            return _div("ltr", f"{_MONO};{_WRAP}", _toned(inner, tone))
+            return _div("ltr", f"{_MONO};{_WRAP}", _toned(inner, tone), align)
         case Listing(text):
             box = "padding:8px 10px;background:rgba(128,128,128,0.1)"
             return _div("ltr", f"{_MONO};{_WRAP};{box}", _highlighted(text))
         case Beside(blocks):
-            items = "".join(
-                f'<div style="margin-{_end()}:24px">{draw(each)}</div>' for each in blocks
-            )
-            return f'<div style="display:flex;flex-wrap:wrap">{items}</div>'
+            items = "".join(f'<div style="margin-right:24px">{draw(each)}</div>' for each in blocks)
+            row = f'<div style="display:flex;flex-wrap:wrap">{items}</div>'
+            return row if direction() == "ltr" else _div("ltr", "", row)
         case Grid():
             return _grid(block)
 
 
 def prose(text: str) -> str:
-    code = f'<span dir="ltr" style="{_MONO}">\\1</span>'
-    return re.sub(r"`([^`]+)`", code, _text(text))
+    parts, style = re.split(r"`([^`]+)`", text), _MONO
+    if direction() == "rtl":
+        parts[::2] = map(bidi.ordered, parts[::2])
+        style += ";display:inline-block"  # a line break inside code would reorder its halves
+    return "".join(
+        f'<span dir="ltr" style="{style}">{_text(part)}</span>' if i % 2 else _text(part)
+        for i, part in enumerate(parts)
+    )
 
 
 def _text(text: str) -> str:
@@ -59,8 +66,8 @@ def _text(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _div(way: str, style: str, html: str) -> str:
-    side = "right" if way == "rtl" else "left"
+def _div(way: str, style: str, html: str, align: str = "") -> str:
+    side = "right" if (align or way) == "rtl" else "left"
     return f'<div dir="{way}" style="text-align:{side};{style}">{html}</div>'
 
 
@@ -68,8 +75,8 @@ def _start() -> str:
     return "right" if direction() == "rtl" else "left"
 
 
-def _end() -> str:
-    return "left" if direction() == "rtl" else "right"
+def _way(grid: Grid) -> str:
+    return direction() if grid.mirrors else "ltr"
 
 
 def _toned(html: str, tone: str) -> str:
@@ -89,14 +96,14 @@ def _grid(grid: Grid) -> str:
         f"border-collapse:collapse;table-layout:auto;margin:0;font-size:13px;color:inherit{width}"
     )
     title = draw(Code(grid.title, strong=True)) if grid.title else ""
-    way = direction() if grid.mirrors else "ltr"
+    way = _way(grid)
     table = f'<table dir="{way}" style="{style}">{"".join(rows)}</table>'
     return _div(way, "overflow-x:auto", title + table)
 
 
 def _row(grid: Grid, cells: Iterable[Cell], tag: str) -> str:
     drawn = "".join(
-        f'<{tag} style="{_cell_style(grid, each, tag, i)}">{_inside(each)}</{tag}>'
+        f'<{tag} style="{_cell_style(grid, each, tag, i)}">{_inside(each, _way(grid))}</{tag}>'
         for i, each in enumerate(cells)
     )
     return f'<tr style="background:transparent">{drawn}</tr>'
@@ -119,8 +126,8 @@ def _cell_style(grid: Grid, cell: Cell, tag: str, column: int) -> str:
     return style
 
 
-def _inside(cell: Cell) -> str:
-    html = "".join(map(draw, cell.blocks))
+def _inside(cell: Cell, way: str) -> str:
+    html = "".join(draw(block, way) for block in cell.blocks)
     return (
         f'<div style="margin-left:{min(cell.depth, 12) * 18}px">{html}</div>'
         if cell.depth

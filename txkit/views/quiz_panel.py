@@ -5,7 +5,7 @@ import ipywidgets
 from txkit.language import _, direction
 from txkit.views import html
 from txkit.views.blocks import Callout, Words
-from txkit.views.widgets import Panel
+from txkit.views.widgets import Panel, plain_label
 
 
 class QuizPanel(Panel):
@@ -13,7 +13,7 @@ class QuizPanel(Panel):
         self._question = Callout(_("Predict: {question}", question=question))
         self._options, self._answer, self._why = options, answer, why
         self.choice = ipywidgets.RadioButtons(
-            options=[(_label(option), option) for option in options],
+            options=[(plain_label(option), option) for option in options],
             value=None,
             layout={"width": "auto"},
         )
@@ -39,12 +39,3 @@ class QuizPanel(Panel):
         summary = html.prose(_("Show the answer"))
         folded = f"<details><summary>{summary}</summary>{told}</details>"
         return f'{asked}<div dir="{direction()}">{folded}</div>'
-
-
-def _label(option: str) -> str:
-    """A radio button takes plain text, so code is kept left to right by Unicode isolates."""
-    if direction() == "ltr":
-        return option.replace("`", "")
-    return "".join(
-        f"\u2066{part}\u2069" if i % 2 else part for i, part in enumerate(option.split("`"))
-    )

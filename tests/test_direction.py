@@ -60,3 +60,7 @@ def test_prose_and_code_in_a_grid_start_at_the_same_edge(arabic, mirrors, side):
 
 def test_tables_stand_in_the_same_order_as_in_english(arabic):
     assert html.draw(Beside([Code("a"), Code("b")])).startswith('<div dir="ltr"')
+
+
+def test_a_short_cell_is_wide_enough_for_jupyterlab_to_hide_its_toolbar():
+    assert "min-width:100%" in right_to_left("تلميح", []).splitlines()[0]

@@ -12,6 +12,9 @@ from markdown_it.token import Token
 
 from txkit.views import bidi
 
+# JupyterLab hides a cell's toolbar only if the text is wide enough to reach it from the left.
+# Otherwise its delete button would cover the start of a short Arabic cell, such as a hint.
+CELL = '<div dir="rtl" lang="ar" style="min-width:100%">'
 # JupyterLab's style sheet aligns paragraphs to the left, and puts a quotation's bar there.
 PARAGRAPH = '<span style="display:block;text-align:right">'
 QUOTATION = '<blockquote style="border-left:none;border-right:5px solid rgba(128,128,128,0.3)">\n'
@@ -77,4 +80,4 @@ def right_to_left(text: str, anchors: list[str]) -> str:
         heading.meta["anchor"] = f'<span id="{html.escape(anchor)}"></span>'
     body = _PARSER.renderer.render(tokens, _PARSER.options, {})
     body = body.replace('<a href="ar/', '<a href="../')  # links to the other edition
-    return f'<div dir="rtl" lang="ar">\n\n{body.strip()}\n\n</div>'
+    return f"{CELL}\n\n{body.strip()}\n\n</div>"

@@ -43,6 +43,10 @@ def use(
     database = create(engine, pool, private)
     with unobserved():
         database.execute(";\n".join(statements))
+    # A notebook may keep every earlier database, in Out or in a traceback, but the server has
+    # only so many connections. One that is used again opens new ones.
+    if _in_use is not None:
+        _in_use.rest()
     _in_use = database
     return database
 

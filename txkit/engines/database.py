@@ -109,6 +109,11 @@ class Database(ABC):
             link.label, link.observes = label, True
             yield connection
 
+    def rest(self) -> None:
+        """Close the pool's connections, unless one is in use."""
+        if all(link.runner is None for link in self.roster.all()):
+            self.engine.dispose()
+
     def advance_sequences(self) -> None:  # noqa: B027 (SQLite has none)
         """Skip many values of every sequence, so that whatever depends on one changes."""
 

@@ -15,8 +15,9 @@ from weakref import WeakSet
 from greenlet import getcurrent
 from sqlalchemy import Connection
 
+from txkit import limits
 from txkit.engines.sqltext import Kind, kind_of, lingers
-from txkit.errors import IllegalTransactionState, SelfDeadlock, TransactionTimedOut
+from txkit.errors import IllegalTransactionState, LimitExceeded, SelfDeadlock, TransactionTimedOut
 from txkit.options import Isolation
 
 Row = tuple[Any, ...]
@@ -138,6 +139,11 @@ class Link:
         if self.overdue():
             raise TransactionTimedOut(f"The transaction of {self.label} passed its deadline.")
 
+    def is_endless(self, since: float) -> bool:
+        """Whether a statement has run for too long, with no deadline or watchdog to end it."""
+        too_long = time.monotonic() - since > limits.SECONDS
+        return too_long and self.deadline is None and scheduler() is None
+
     def own_links(self) -> list[Link]:
         """The links that cannot let go of a lock until this one's statement returns."""
         return [
@@ -197,6 +203,20 @@ class Link:
     def has_timeout(self) -> bool:
         """Whether the database will end this link's waits by itself."""
         return False
+
+
+def too_slow() -> LimitExceeded:
+    return LimitExceeded(
+        f"The statement ran for more than {limits.SECONDS} s, so txkit stopped it. "
+        "To allow more, run it in a transaction with a longer timeout."
+    )
+
+
+def too_large() -> LimitExceeded:
+    return LimitExceeded(
+        f"The result is too large: txkit keeps up to {limits.ROWS:,} rows, and fewer if they are "
+        "very wide. Add a LIMIT, or let the database count or sum them."
+    )
 
 
 def link_of(connection: Connection) -> Link:

@@ -129,4 +129,7 @@ def _connect(server: Server, schema: str) -> PostgresLink:
         cursor_factory=PostgresCursor,
     )
     link.server, link.pid = server, link.pgconn.backend_pid
+    if server.url:
+        # Or a killed kernel's statement would run on, with its locks. Servers on Windows refuse.
+        link.pgconn.exec_(b"SET client_connection_check_interval = '1s'")
     return link

@@ -1,6 +1,10 @@
 """PostgreSQL's connection, which looks around while it waits for the server's reply."""
 
+import fcntl
 import select
+import sys
+import termios
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self, TypeVar
@@ -11,8 +15,9 @@ from psycopg.abc import PQGen
 from psycopg.waiting import Ready, Wait
 
 from txkit import limits
-from txkit.engines.link import Link, Listener, Reply, listeners, scheduler
+from txkit.engines.link import Link, Listener, Reply, listeners, scheduler, too_large, too_slow
 from txkit.engines.postgres_server import Server
+from txkit.engines.sqltext import Kind
 from txkit.options import LEVELS, Isolation
 
 T = TypeVar("T")
@@ -21,6 +26,8 @@ _LEVELS = {level: psycopg.IsolationLevel[level.name] for level in LEVELS}
 
 # How long a reply may take before txkit asks why. It then asks less and less often.
 FIRST_LOOK, SLOWEST_LOOK = 0.0003, 0.02
+# libpq tells nothing of a result until it is whole, so an endless one is known by its bytes.
+_MOST_BYTES, _BYTES_PER_READ = 32_000_000, 16_384
 
 
 class PostgresCursor(psycopg.Cursor[Any]):
@@ -38,14 +45,20 @@ class PostgresCursor(psycopg.Cursor[Any]):
             # psycopg prepares frequent statements, and they fail once their table has changed.
             link.shape = link.roster.shape
             link._prepared.clear()
-        if not listeners.get():
-            link.admit(sql)
+
+        def run() -> None:
+            kind = link.admit(sql)
             send(query, params, **options)
+            if kind is Kind.READ and self.rowcount > limits.ROWS:
+                self.close()  # or the error's traceback would keep the rows
+                raise too_large()
+
+        if not listeners.get():
+            run()
             return self
 
         def reply() -> Reply:
-            link.admit(sql)
-            send(query, params, **options)
+            run()
             if self.description is None:
                 return Reply(rowcount=self.rowcount)
             rows = self.fetchmany(limits.ROWS_SHOWN)
@@ -62,6 +75,7 @@ class PostgresLink(psycopg.Connection[Any], Link):
     pid: int
     shape = 0
     _is_read_only = False
+    _last_waited = float("-inf")
     _interruption: BaseException | None = None
 
     def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
@@ -72,15 +86,23 @@ class PostgresLink(psycopg.Connection[Any], Link):
 
     def _watch(self, exchange: PQGen[T]) -> PQGen[T]:
         try:
-            need = next(exchange)
+            need, reads, received, since = next(exchange), 0, 0, time.monotonic()
             while True:
                 if need == Wait.R:
-                    self.await_reply()
+                    self.await_reply(since)
+                    if (reads := reads + 1) > 2:  # a usual reply is whole by then
+                        received += min(self._bytes_waiting(), _BYTES_PER_READ)
+                        if received > _MOST_BYTES:
+                            self.interrupt(too_large())
                     need = exchange.send(Ready.R)
                 else:
                     need = exchange.send((yield need))
         except StopIteration as finished:
             return finished.value  # type: ignore[no-any-return]
+
+    def _bytes_waiting(self) -> int:
+        count = fcntl.ioctl(self.pgconn.socket, termios.FIONREAD, bytes(4))
+        return int.from_bytes(count, sys.byteorder)
 
     def interruptible(self, exchange: Callable[[], T]) -> T:
         """Run an exchange. If txkit cancelled its statement, raise the reason."""
@@ -106,13 +128,15 @@ class PostgresLink(psycopg.Connection[Any], Link):
     def is_interrupted(self) -> bool:
         return self._interruption is not None
 
-    def await_reply(self) -> None:
-        """Return when the server has sent something."""
+    def await_reply(self, since: float | None = None) -> None:
+        """Return when the server has sent something. With `since`, the time limit applies."""
         socket, pause = [self.pgconn.socket], FIRST_LOOK
         while True:
             try:
                 if self.deadline is not None:
                     self.check_deadline()
+                if since is not None and self.is_endless(since):
+                    self._stop_unless_it_waits()
                 if select.select(socket, (), (), pause)[0]:
                     return
                 pause = 0 if self._look_for_locks() else min(pause * 2 + 0.0001, SLOWEST_LOOK)
@@ -120,8 +144,17 @@ class PostgresLink(psycopg.Connection[Any], Link):
                 if self._interruption is not None and not isinstance(reason, Exception):
                     raise  # a second Ctrl-C
                 self.interrupt(reason)
-                select.select(socket, (), (), None)
+                # The server ignores a cancellation that overtakes its statement.
+                while not select.select(socket, (), (), 1)[0]:
+                    self.cancel_safe(timeout=5)
                 return
+
+    def _stop_unless_it_waits(self) -> None:
+        """A wait for a lock has no limit, as on any PostgreSQL, and is not counted as work."""
+        if self.server.blockers(self.pid):
+            self._last_waited = time.monotonic()
+        elif self.is_endless(self._last_waited):
+            raise too_slow()
 
     def _look_for_locks(self) -> bool:
         """Find out whether the statement waits for a lock. True if other sessions then ran."""

@@ -1,19 +1,22 @@
 """SQLite's connection, with a real BEGIN and with waits that txkit can see."""
 
+import math
 import re
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any, Self
 
-from txkit.engines.link import Link, Reply, Row, listeners, scheduler
-from txkit.engines.sqltext import Kind, keywords
+from txkit import limits
+from txkit.engines.link import Link, Reply, Row, listeners, scheduler, too_large, too_slow
+from txkit.engines.sqltext import Kind, keywords, kind_of
 from txkit.options import Isolation
 
 BUSY_SECONDS = 5  # Python's own default wait for SQLite's lock
 _NEEDS_NO_BEGIN = (Kind.BEGIN, Kind.SETTING, Kind.COMMIT, Kind.ROLLBACK)
+_CLOSED = "Cannot operate on a closed database."  # as sqlite3 says it, and SQLAlchemy knows it
 _plain_execute = sqlite3.Cursor.execute
 
 
@@ -25,7 +28,7 @@ class SQLiteCursor(sqlite3.Cursor):
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         if sql.startswith("PRAGMA read_uncommitted"):  # SQLAlchemy's own, around AUTOCOMMIT
-            self.unread = iter(sqlite3.Cursor.fetchall(_plain_execute(self, sql)))
+            self.unread = iter(self.connection._run(self, sql, ()))
         elif listeners.get():
             self.connection.reported(sql, parameters, lambda: self._reply(sql, parameters))
         else:
@@ -72,16 +75,19 @@ class SQLiteLink(Link, sqlite3.Connection):
     query_only = False
     is_writer = False  # it holds the database's one write lock
     most_rows: int | None = None
+    _hung_up = False
+    _started = math.inf  # when the statement that is running began
 
     def __init__(self, uri: str) -> None:
         # With timeout=0 SQLite reports a wait at once, and isolation_level=None stops
         # Python from leaving out the BEGIN before reads, savepoints and DDL.
         super().__init__(uri, timeout=0, isolation_level=None, check_same_thread=False, uri=True)
         self.unfinished: list[tuple[str, Any]] = []  # for crash(), which hands them to a child
+        self._running = threading.RLock()  # closing under a running statement would crash Python
         self.quietly("PRAGMA foreign_keys = ON")
         # A crash of the process cannot show the difference, and commits get much faster.
         self._patiently(sqlite3.Cursor(self), "PRAGMA synchronous = OFF", ())
-        self.set_progress_handler(self.overdue, 20_000)
+        self.set_progress_handler(self._must_stop, 20_000)
 
     @property  # type: ignore[override]
     def isolation_level(self) -> str | None:
@@ -93,17 +99,19 @@ class SQLiteLink(Link, sqlite3.Connection):
         self.autocommits = level is None
 
     def cursor(self) -> SQLiteCursor:  # type: ignore[override]
-        return SQLiteCursor(self)
+        # Only this way does sqlite3 prune its list of the cursors that it has made.
+        return super().cursor(SQLiteCursor)
 
     def quietly(self, sql: str) -> None:
-        _plain_execute(sqlite3.Cursor(self), sql)
+        with self._running:
+            _plain_execute(self.cursor(), sql)
 
     def send(self, cursor: sqlite3.Cursor, sql: str, parameters: Any) -> list[Row]:
         kind = self.admit(sql)
         if not self.in_transaction:
             self.is_writer, self.unfinished = False, []
             if not self.autocommits and kind not in _NEEDS_NO_BEGIN:
-                _plain_execute(cursor, "BEGIN")
+                self._run(cursor, "BEGIN", ())
         was_open = self.in_transaction
         try:
             rows = self._patiently(cursor, sql, parameters)
@@ -121,19 +129,38 @@ class SQLiteLink(Link, sqlite3.Connection):
     def _patiently(self, cursor: sqlite3.Cursor, sql: str, parameters: Any) -> list[Row]:
         since = None
         while True:
+            started = time.monotonic()
             try:
-                _plain_execute(cursor, sql, parameters)
-                if self.most_rows:
-                    return sqlite3.Cursor.fetchmany(cursor, self.most_rows)
-                return sqlite3.Cursor.fetchall(cursor)
+                self._started = started
+                return self._run(cursor, sql, parameters)
             except sqlite3.OperationalError as error:
+                if self._hung_up:
+                    raise sqlite3.ProgrammingError(_CLOSED) from None
                 if error.sqlite_errorname == "SQLITE_INTERRUPT":
                     self.check_deadline()
+                    if self.is_endless(started):
+                        raise too_slow() from None
                     # Otherwise Ctrl-C struck in the progress handler, which swallows it.
                     raise KeyboardInterrupt from None
                 since = since or time.monotonic()
                 if not self._wait(error.sqlite_errorname, time.monotonic() - since):
                     raise
+            finally:
+                self._started = math.inf
+
+    def _run(self, cursor: sqlite3.Cursor, sql: str, parameters: Any) -> list[Row]:
+        with self._running:
+            _plain_execute(cursor, sql, parameters)
+            rows = sqlite3.Cursor.fetchmany(cursor, self.most_rows or limits.ROWS + 1)
+            if self.most_rows or len(rows) <= limits.ROWS:
+                return rows
+            if kind_of(sql) is not Kind.READ:  # RETURNING: the work is done, and so is finite
+                return rows + sqlite3.Cursor.fetchall(cursor)
+            cursor.close()  # which lets go of its snapshot
+            raise too_large()
+
+    def _must_stop(self) -> bool:
+        return self._hung_up or self.overdue() or self.is_endless(self._started)
 
     def _wait(self, refusal: str, waited: float) -> bool:
         """Wait a little for a lock. False if SQLite itself would not wait, or no longer."""
@@ -202,9 +229,15 @@ class SQLiteLink(Link, sqlite3.Connection):
         return self.lost or not self.is_alive()
 
     def hang_up(self) -> None:
-        with suppress(sqlite3.ProgrammingError):  # already closed
-            self.interrupt()
-            self.close()
+        self._hung_up = True  # a statement that is running sees this, and stops
+        self.close()
+
+    def close(self) -> None:
+        with self._running:
+            # While a traceback holds one of its cursors, SQLite puts off closing, locks and all.
+            if self.is_open():
+                sqlite3.Connection.rollback(self)
+            super().close()
 
 
 def _locks_at_once(kind: Kind, sql: str) -> bool:

@@ -80,10 +80,10 @@ def wrap(
         scope = Scope(name, settings, receiver)
         try:
             result = function(*args, **kwargs)
+            scope.leave(None)  # in here, so that Ctrl-C just before it still ends the scope
         except BaseException as error:
             scope.leave(error)
             raise
-        scope.leave(None)
         return result
 
     return in_scope

@@ -57,6 +57,9 @@ class Transaction:
             self._session = TransactionSession(self._connection, self.settings.read_only)
         return self._session
 
+    def is_open(self) -> bool:
+        return self.link is not None and not self._connection.closed and self.link.is_open()
+
     def is_overdue(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline
 

@@ -132,11 +132,16 @@ class Scope:
             self.owner = None
             _current.set(self.parent)
             return
+        if self.owner is None:  # it has ended already, and `error` came of that
+            return
         raised = error
         try:
             self._finish(error)
         except BaseException as failure:
             raised = failure
+            if self.action is Action.BEGIN and self.transaction and self.transaction.is_open():
+                self.why = self.why or Why.FAILED  # Ctrl-C cut the ending short
+                self.transaction.close()
             raise
         finally:
             self.owner = None

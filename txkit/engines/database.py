@@ -23,6 +23,9 @@ from txkit.paths import DATA
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# Runs some queries and then puts rows back, in one round trip where that matters.
+Restore = Callable[[Sequence[str]], list[Reply]]
+
 
 @dataclass(frozen=True)
 class Pool:
@@ -133,7 +136,7 @@ class Database(ABC):
         """A connection for one session of a script."""
 
     @abstractmethod
-    def remember(self, wire: Wire, layout: Layout) -> Callable[[], None]:
+    def remember(self, wire: Wire, layout: Layout) -> Restore:
         """A function that puts today's rows back. Sound only if the layout has no code."""
 
 

@@ -1,13 +1,14 @@
 """A PostgreSQL database is a schema of its own on the server."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
 
 from sqlalchemy.exc import DBAPIError
 
-from txkit.engines.database import Database, Layout, Pool, unobserved
+from txkit.engines.database import Database, Layout, Pool, Restore, unobserved
+from txkit.engines.link import Reply
 from txkit.engines.postgres_link import PostgresCursor, PostgresLink
 from txkit.engines.postgres_server import Server
 from txkit.engines.postgres_wire import PostgresWire
@@ -87,7 +88,7 @@ class PostgresDatabase(Database):
             layout.keys[table].extend([column] if place else [])
         return layout
 
-    def remember(self, wire: Wire, layout: Layout) -> Callable[[], None]:
+    def remember(self, wire: Wire, layout: Layout) -> Restore:
         tables = [quoted(table) for table in layout.stored]
         dumps = [f"SELECT quote_literal(array_agg(t.*)::text) FROM {t} AS t" for t in tables]
         *dumped, sequences = wire.demand([*dumps, _SEQUENCES])
@@ -107,8 +108,9 @@ class PostgresDatabase(Database):
         truncate = [f"TRUNCATE {', '.join(tables)}"] if tables else []
         resets = count(1)
 
-        def restore() -> None:
-            wire.demand((delete if next(resets) % _RESETS_PER_TRUNCATE else truncate) + refill)
+        def restore(queries: Sequence[str]) -> list[Reply]:
+            empty = delete if next(resets) % _RESETS_PER_TRUNCATE else truncate
+            return wire.demand([*queries, *empty, *refill])[: len(queries)]
 
         return restore
 

@@ -25,7 +25,7 @@ Status = pq.TransactionStatus
 _LEVELS = {level: psycopg.IsolationLevel[level.name] for level in LEVELS}
 
 # How long a reply may take before txkit asks why. It then asks less and less often.
-FIRST_LOOK, SLOWEST_LOOK = 0.0003, 0.02
+FIRST_LOOK, SLOWEST_LOOK = 0.0002, 0.02
 # libpq tells nothing of a result until it is whole, so an endless one is known by its bytes.
 _MOST_BYTES, _BYTES_PER_READ = 32_000_000, 16_384
 
@@ -59,12 +59,12 @@ class PostgresCursor(psycopg.Cursor[Any]):
 
         def reply() -> Reply:
             run()
-            if self.description is None:
+            if (columns := self.description) is None:
                 return Reply(rowcount=self.rowcount)
             rows = self.fetchmany(limits.ROWS_SHOWN)
             if rows:
                 self.scroll(0, "absolute")
-            return Reply([column.name for column in self.description], rows, self.rowcount)
+            return Reply([column.name for column in columns], rows, self.rowcount)
 
         link.reported(sql, params, reply)
         return self
@@ -130,7 +130,7 @@ class PostgresLink(psycopg.Connection[Any], Link):
 
     def await_reply(self, since: float | None = None) -> None:
         """Return when the server has sent something. With `since`, the time limit applies."""
-        socket, pause = [self.pgconn.socket], FIRST_LOOK
+        socket, pause, first_look = [self.pgconn.socket], 0.0, time.monotonic() + FIRST_LOOK
         while True:
             try:
                 if self.deadline is not None:
@@ -139,7 +139,9 @@ class PostgresLink(psycopg.Connection[Any], Link):
                     self._stop_unless_it_waits()
                 if select.select(socket, (), (), pause)[0]:
                     return
-                pause = 0 if self._look_for_locks() else min(pause * 2 + 0.0001, SLOWEST_LOOK)
+                # Until then, poll: to sleep and wake takes longer than most statements do.
+                if time.monotonic() >= first_look:
+                    pause = 0 if self._look_for_locks() else min(pause * 2 + 0.0001, SLOWEST_LOOK)
             except BaseException as reason:
                 if self._interruption is not None and not isinstance(reason, Exception):
                     raise  # a second Ctrl-C

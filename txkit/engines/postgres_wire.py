@@ -1,7 +1,6 @@
 """A script's session on PostgreSQL, straight on libpq: an exploration sends very many."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import cast
 
@@ -21,6 +20,7 @@ from txkit.options import Isolation
 
 _CHUNK, _FAILED = int(pq.ExecStatus.TUPLES_CHUNK), int(pq.ExecStatus.FATAL_ERROR)
 _ROWS, _SYNC = int(pq.ExecStatus.TUPLES_OK), int(pq.ExecStatus.PIPELINE_SYNC)
+_CHUNK_ROWS = 10_000  # rows arrive in chunks, so that an endless result can be cut off
 
 
 class PostgresWire(Wire):
@@ -60,7 +60,7 @@ class PostgresWire(Wire):
             pgconn.enter_pipeline_mode()
             keys = [self._queue(sql, values) for sql in statements]
             pgconn.pipeline_sync()
-            replies = self.link.interruptible(self._receive)
+            replies = self.link.interruptible(lambda: self._receive(len(statements)))
         except psycopg.OperationalError as error:
             raise PostgresUnavailable(
                 "The connection to PostgreSQL was lost. Run it again."
@@ -90,14 +90,14 @@ class PostgresWire(Wire):
                 )
                 self._prepared[sql, types] = None if result.status == _FAILED else name
 
-    def _receive(self) -> list[Reply]:
+    def _receive(self, expected: int) -> list[Reply]:
         pgconn, decoder = self._pgconn, self._decoder
         replies: list[Reply] = []
         rows: list[Row] = []
         first: PGresult | None = None
         while pgconn.flush():
             pgconn.consume_input()
-        pgconn.set_chunked_rows_mode(10_000)  # so that an endless result can be cut off
+        pgconn.set_chunked_rows_mode(_CHUNK_ROWS)
         while True:
             while pgconn.is_busy():
                 self.link.await_reply()
@@ -106,7 +106,8 @@ class PostgresWire(Wire):
             if result is None:
                 if pgconn.status != pq.ConnStatus.OK:
                     raise psycopg.OperationalError(pgconn.get_error_message())
-                self._chunk_next()
+                if len(replies) < expected and not replies[-1].error:
+                    pgconn.set_chunked_rows_mode(_CHUNK_ROWS)
                 continue
             status = result.status
             if status == _SYNC:
@@ -127,10 +128,6 @@ class PostgresWire(Wire):
         if replies[-1].error == "57014" and self.link.is_interrupted():
             raise psycopg.errors.QueryCanceled
         return replies
-
-    def _chunk_next(self) -> None:
-        with suppress(psycopg.OperationalError):  # no statement follows
-            self._pgconn.set_chunked_rows_mode(10_000)
 
     def close(self) -> None:
         if (

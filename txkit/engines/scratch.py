@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from txkit import limits
 from txkit.engines.current import borrowed, create, engine_name, shared_url
-from txkit.engines.database import Database, Layout, Pool, dataset, unobserved
+from txkit.engines.database import Database, Layout, Pool, Restore, dataset, unobserved
 from txkit.engines.link import Reply
 from txkit.engines.sqltext import VOLATILE, split
 from txkit.engines.wire import Wire
@@ -25,20 +25,31 @@ class Scratch:
         self.spoiled = False  # its work was cut short, so it is not to be used again
         self._wires: dict[object, Wire] = {}
         self._own: Wire | None = None
-        self._restore: Callable[[], None] | None = None
+        self._restore: Restore | None = None
         self._selects: list[str] = []
+        self._restored = False  # and nothing has run since
 
     def prepare(self, setup: Setup) -> None:
         repeatable = not callable(setup) and not any(VOLATILE.search(sql) for sql, _ in setup)
         alive = self._own is not None and self._own.link.is_alive()
         if not (repeatable and alive and setup == self.setup):
-            self.setup, self._restore = setup, None
+            self.setup, self._restore, self._restored = setup, None, False
         self.reset()
 
     def reset(self) -> None:
+        if self._restored:
+            self._restored = False
+        elif restore := self._quick_restore():
+            restore(())
+        else:
+            self._rebuild()
+
+    def _quick_restore(self) -> Restore | None:
+        """Putting rows back is enough only if nothing but rows has changed."""
+        return None if self.db.roster.reshaped or self.db.roster.retuned else self._restore
+
+    def _rebuild(self) -> None:
         roster = self.db.roster
-        if self._restore and not (roster.reshaped or roster.retuned):
-            return self._restore()
         self._hang_up()
         self.db.wipe()
         self._fill()
@@ -74,9 +85,12 @@ class Scratch:
         self.layout = self.db.layout()
         self._selects = [self.layout.select(table) for table in self.layout.keys]
 
-    def tables(self) -> dict[str, Reply]:
-        """What is committed now."""
+    def tables(self, last_look: bool) -> dict[str, Reply]:
+        """What is committed now. A last look may share its round trip with the next reset."""
         assert self._own is not None
+        if last_look and (restore := self._quick_restore()):
+            replies, self._restored = restore(self._selects), True
+            return dict(zip(self.layout.keys, replies, strict=True))
         if self.db.roster.reshaped or self.layout.has_code:
             self._own.close()  # what it has prepared may no longer fit the tables
             self._own, self._restore = self.db.wire(), None

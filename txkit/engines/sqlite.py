@@ -1,12 +1,13 @@
 """A SQLite database is a file of its own, in write-ahead-log mode."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from txkit.engines.database import Database, Layout, Pool, unobserved
+from txkit.engines.database import Database, Layout, Pool, Restore, unobserved
 from txkit.engines.folders import new_folder, remove_folder
+from txkit.engines.link import Reply
 from txkit.engines.sqlite_crash import crash_with
 from txkit.engines.sqlite_link import SQLiteLink
 from txkit.engines.sqlite_wire import SQLiteWire
@@ -65,7 +66,7 @@ class SQLiteDatabase(Database):
             layout.keys[table].extend([column] if place else [])
         return layout
 
-    def remember(self, wire: Wire, layout: Layout) -> Callable[[], None]:
+    def remember(self, wire: Wire, layout: Layout) -> Restore:
         assert isinstance(wire, SQLiteWire)
         cursor = sqlite3.Cursor(wire.link)
         saved = []
@@ -75,11 +76,13 @@ class SQLiteDatabase(Database):
             saved.append((quoted(table), f"({names}) VALUES ({marks})", rows))
         cursor.execute("PRAGMA foreign_keys = OFF")  # the tables come back in any order
 
-        def restore() -> None:
+        def restore(queries: Sequence[str]) -> list[Reply]:
+            replies = wire.demand(queries)
             cursor.execute("BEGIN")
             for table, values, rows in saved:
                 cursor.execute(f"DELETE FROM {table}")
                 cursor.executemany(f"INSERT INTO {table} {values}", rows)
             cursor.execute("COMMIT")
+            return replies
 
         return restore

@@ -119,7 +119,7 @@ class _Explorer:
     def run(self, limit: int) -> None:
         search = Search()
         while not search.exhausted and self.found.schedules < limit:
-            outcome = self.stage.run(search.choose)
+            outcome = self.stage.run(search.choose, keep_rows=self.invariant is not None)
             if search.accept(outcome.overtaken):
                 self._count(outcome)
         self.found.complete = search.exhausted and search.repeatable

@@ -100,11 +100,15 @@ class Scheduler:
             while ready := [a for a in self.actors if a.thread and not a.blockers]:
                 # A retry loop against a paused holder would make the schedules endless.
                 actor = choose([a for a in ready if a.conflicts < limits.RETRIES] or ready)
+                is_awaited = any(actor in self._blocking(waiter) for waiter in self.waiting)
                 self._resume(actor)
                 if actor.blockers:
                     self.waiting.append(actor)
-                if self.waiting:
+                if is_awaited:
                     self._settle()
+                for waiter in self.waiting:
+                    if waiter.step and not waiter.step.waited_for:
+                        waiter.step.waited_for = self.names(waiter.blockers)
         finally:
             self._abandon()
 
@@ -124,9 +128,6 @@ class Scheduler:
                 moved |= actor.step is not before[0] or actor.blockers != before[1]
                 if not actor.blockers:
                     self.waiting.remove(actor)
-        for actor in self.waiting:
-            if actor.step and not actor.step.waited_for:
-                actor.step.waited_for = self.names(actor.blockers)
         # PostgreSQL nearly always serves two waiters for one row in order, but not always.
         self.overtaken |= any(
             first in self.waiting and later not in self.waiting and later in self._blocking(first)

@@ -93,11 +93,11 @@ class Stage:
                 )
         return scheduler.overtaken
 
-    def run(self, choose: Choose, repeats: bool = True) -> Outcome:
+    def run(self, choose: Choose, repeats: bool = True, keep_rows: bool = False) -> Outcome:
         self.reset()
         actors = [self.actor(name, repeats) for name in self.sessions]
         overtaken = self.perform(actors, choose)
-        return Outcome(actors, self.tables(), overtaken)
+        return Outcome(actors, self._tables(keep_rows), overtaken)
 
     def run_serially(
         self, order: Sequence[Callable[[], Actor]], skip_ahead: bool = False
@@ -109,8 +109,8 @@ class Stage:
         for make in order:
             actors.append(make())
             self.perform(actors[-1:], lambda ready: ready[0])
-        return Outcome(actors, self.tables(), drew_random=random.getstate() != dice)
+        return Outcome(actors, self._tables(), drew_random=random.getstate() != dice)
 
-    def tables(self) -> dict[str, Reply]:
+    def _tables(self, keep_rows: bool = False) -> dict[str, Reply]:
         heartbeat()(None)
-        return self.scratch.tables()
+        return self.scratch.tables(last_look=not keep_rows)

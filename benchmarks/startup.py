@@ -16,15 +16,15 @@ THE_REST = "import pandas, ipywidgets\n"
 IN_TURN = """
 import os, shutil, subprocess, tempfile
 import sqlalchemy.orm, sqlalchemy.dialects.postgresql.psycopg, psycopg, pandas, ipywidgets
-from txkit.engines.private.programs import postgres_programs, server_user
-programs, user, folder = postgres_programs(), server_user(), tempfile.mkdtemp(dir="/tmp")
-if user:
-    os.chown(folder, user["user"], user["group"])
-options = dict(check=True, cwd="/", stdout=subprocess.DEVNULL, **user)
+from txkit.engines.private.account import as_server, server_ids
+from txkit.engines.private.programs import postgres_programs
+programs, folder = postgres_programs(), tempfile.mkdtemp(dir="/tmp")
+os.chown(folder, *server_ids())
+options = dict(check=True, stdout=subprocess.DEVNULL, **as_server())
 subprocess.run([programs / "initdb", "-N", "-A", "trust", "-U", "me", "-D", folder], **options)
 server = subprocess.Popen(
     [programs / "postgres", "-D", folder, "-k", folder, "-h", ""],
-    cwd="/", stderr=subprocess.DEVNULL, **user)
+    stderr=subprocess.DEVNULL, **as_server())
 while psycopg.pq.PGconn.ping(f"host={folder} user=me".encode()):
     time.sleep(0.002)
 psycopg.connect(host=folder, user="me", dbname="postgres").close()
@@ -33,7 +33,8 @@ psycopg.connect(host=folder, user="me", dbname="postgres").close()
 
 def _timed(code: str, then: str = "") -> float:
     # A kernel has imported IPython before its first cell.
-    program = f"import IPython, time\nstart = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)\n{then}"
+    start = "import IPython, time\nstart = time.perf_counter()"
+    program = "\n".join([start, code, "print(time.perf_counter() - start)", then])
     return float(subprocess.check_output([sys.executable, "-c", program]))
 
 

@@ -35,4 +35,5 @@ def test_prose_has_the_same_code_headings_and_folds(lesson):
     for english, arabic in zip(*both_editions(lesson, "markdown"), strict=True):
         assert markdown.fences(arabic) == markdown.fences(english)
         assert len(markdown.anchors(arabic)) == len(markdown.anchors(english)), english
-        assert arabic.count("<details") == english.count("<details"), english
+        for tag in ("<details", "</details>", "<summary", "</summary>"):
+            assert arabic.count(tag) == english.count(tag), english

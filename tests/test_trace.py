@@ -75,3 +75,12 @@ def test_a_long_trace_shows_only_its_start():
             sql("SELECT 1")
     assert len(t.statements) == 2005
     assert "and 5 more lines" in repr(t)
+
+
+def test_a_savepoint_ends_at_the_depth_of_its_caller(db):
+    with txkit.trace() as t, transaction(), transaction(propagation="NESTED"):
+        log("inner")
+    assert [(line.sql.split()[0], line.depth) for line in t.statements[-2:]] == [
+        ("INSERT", 2),
+        ("RELEASE", 1),
+    ]

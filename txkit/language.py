@@ -7,6 +7,8 @@ from functools import cache
 from txkit.options import choose
 from txkit.paths import PACKAGE
 
+BACKTICK = "\ue000"  # stands for a backtick inside code, where a real one would end it
+
 _language = "en"
 
 
@@ -36,9 +38,14 @@ def _catalogue(language: str) -> gettext.NullTranslations:
 
 def _(message: str, /, **values: object) -> str:
     """Translate a message and fill in its {fields}. Code goes between `backticks`."""
-    return _catalogue(_language).gettext(message).format(**values)
+    return _fill(_catalogue(_language).gettext(message), values)
 
 
 def ngettext(one: str, many: str, n: int, /, **values: object) -> str:
     """As `_`, in the plural form that fits `n`, which fills the field {n}."""
-    return _catalogue(_language).ngettext(one, many, n).format(n=f"{n:,}", **values)
+    return _fill(_catalogue(_language).ngettext(one, many, n), {"n": f"{n:,}", **values})
+
+
+def _fill(message: str, values: dict[str, object]) -> str:
+    parts = [part.format(**values) for part in message.split("`")]
+    return "`".join(part.replace("`", BACKTICK) if i % 2 else part for i, part in enumerate(parts))

@@ -10,7 +10,13 @@ from sqlalchemy import Result
 from txkit import limits
 from txkit.engines.link import Link, Reply
 from txkit.engines.sqltext import Kind, is_plain_begin, kind_of
-from txkit.errors import IllegalTransactionState, LimitExceeded, NoTransaction, WrongDatabase
+from txkit.errors import (
+    IllegalTransactionState,
+    LimitExceeded,
+    NoTransaction,
+    PostgresUnavailable,
+    WrongDatabase,
+)
 from txkit.schedules.scheduler import Actor
 from txkit.schedules.step import Step
 from txkit.transactions.scope import Backdrop
@@ -38,7 +44,7 @@ class FunctionActor(Actor):
             with Backdrop(self.name):
                 self.returned = self.function()
                 self._result = comparable(self.returned)
-        except WrongDatabase:
+        except (WrongDatabase, LimitExceeded, PostgresUnavailable):  # not the function's own doing
             raise
         except Exception as error:
             self.raised, self._result = error, ("raised", type(error).__name__)

@@ -166,6 +166,8 @@ class _Recorder(ScopeListener):
             and isinstance(last, Statement)
             and kind_of(last.sql) in (Kind.RELEASE, Kind.ROLLBACK_TO)
         )
+        if follows:
+            last.depth = call.depth
         self.trace.lines.insert(
             len(self.trace.lines) - follows,
             Return(

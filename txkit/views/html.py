@@ -10,7 +10,7 @@ from functools import lru_cache
 from html import escape
 from typing import Any
 
-from txkit.language import direction
+from txkit.language import BACKTICK, direction
 from txkit.views import bidi
 from txkit.views.blocks import Beside, Block, Callout, Cell, Code, Grid, Listing, Words
 
@@ -58,7 +58,7 @@ def prose(text: str) -> str:
     return "".join(
         f'<span dir="ltr" style="{style}">{_text(part)}</span>' if i % 2 else _text(part)
         for i, part in enumerate(parts)
-    )
+    ).replace(BACKTICK, "`")
 
 
 def _text(text: str) -> str:

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 from itertools import zip_longest
 
+from txkit.language import BACKTICK
 from txkit.views.blocks import Beside, Block, Cell, Code, Grid, Listing, Words
 from txkit.views.html import MARKS
 
@@ -19,7 +20,7 @@ def page(blocks: Iterable[Block]) -> str:
 def draw(block: Block) -> str:
     match block:
         case Words(text, tone):
-            return MARKS.get(tone, "") + text.replace("`", "")
+            return MARKS.get(tone, "") + text.replace("`", "").replace(BACKTICK, "`")
         case Code(text, tone):
             return MARKS.get(tone, "") + text
         case Listing(text):

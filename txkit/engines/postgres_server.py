@@ -23,6 +23,21 @@ T = TypeVar("T")
 _MARK = "Made by txkit, and dropped when its kernel is gone"
 _OUR_SCHEMAS = """SELECT nspname FROM pg_namespace
     WHERE pg_get_userbyid(nspowner) = current_user AND obj_description(oid, 'pg_namespace') = %s"""
+# CASCADE would also drop whatever depends on a schema from outside: a view, a key, a partition.
+_IS_NEEDED = """
+    WITH RECURSIVE inside (class, id) AS (
+        SELECT tableoid, oid FROM pg_namespace WHERE nspname = %(schema)s
+        UNION
+        SELECT classid, objid FROM pg_depend JOIN inside ON (refclassid, refobjid) = (class, id)
+         WHERE deptype <> 'n' OR class = 'pg_namespace'::regclass)
+    SELECT FROM pg_depend JOIN inside ON (refclassid, refobjid) = (class, id)
+     WHERE (classid, objid) NOT IN (TABLE inside)
+    UNION
+    SELECT FROM pg_depend JOIN inside ON (classid, objid) = (class, id)
+     WHERE refclassid IN ('pg_namespace'::regclass, 'pg_publication'::regclass)
+       AND (refclassid, refobjid) NOT IN (TABLE inside)"""
+# A class's server may have defaults of its own, and these would change what the lessons show.
+_SETTINGS = "-c jit=off -c statement_timeout=0 -c lock_timeout=0 -c timezone=UTC"
 _BLOCKERS = b"SELECT unnest(pg_blocking_pids($1) || pg_safe_snapshot_blocking_pids($1))"
 
 
@@ -43,28 +58,20 @@ class Server:
             atexit.register(self._leave)
 
     def connect(self, kind: type[C], settings: str, **options: Any) -> C:
-        if not self.url:
-            given = conninfo_to_dict(private_server.conninfo())
-        else:
-            try:
-                given = {"connect_timeout": 5} | conninfo_to_dict(self.url)
-            except psycopg.ProgrammingError:
-                # The driver's message would quote the URL, password and all.
-                raise _unreachable(
-                    "it is not of the form postgresql://USER:PASSWORD@HOST/DB"
-                ) from None
-        options["options"] = f"{given.pop('options', '')} {settings} -c jit=off"
+        given = _read_url(self.url) if self.url else conninfo_to_dict(private_server.conninfo())
+        options["options"] = f"{given.pop('options', '')} {_SETTINGS} {settings}"
         try:
-            return kind.connect(**(given | options), client_encoding="utf8")  # type: ignore[arg-type]
+            return kind.connect(**(given | options | {"client_encoding": "utf8"}))
         except psycopg.Error as error:
             reason = " ".join(str(error).split())
         if not self.url:
             raise PostgresUnavailable(f"The private PostgreSQL refused a connection: {reason}")
-        if self.url.count("@") > 1:  # part of the password was taken for the host
-            reason = "it has two @ signs. In a password, write @ as %40"
-        elif "invalid integer" in reason:  # or for the port
-            reason = "its port is not a number. In a password, write / as %2F"
-        elif given.get("password"):
+        if re.search("too many (connections|clients)|remaining connection slots", reason):
+            raise PostgresUnavailable(
+                "The server in TXKIT_POSTGRES_URL allows you no more connections. Shut down the "
+                "kernels of lessons that you have finished, or ask for a higher limit."
+            )
+        if given.get("password"):
             reason = re.sub(rf"(?<!\w){re.escape(str(given['password']))}(?!\w)", "***", reason)
         raise _unreachable(reason)
 
@@ -81,7 +88,11 @@ class Server:
             return task(self._admin)
 
     def _introduce(self) -> psycopg.Connection[Any]:
-        admin = self.connect(psycopg.Connection, "-c lock_timeout=2s", autocommit=True)
+        # If the server hung up on this connection for being idle, we would be taken for dead.
+        settings = "-c lock_timeout=2s -c idle_session_timeout=0"
+        admin = self.connect(psycopg.Connection, settings, autocommit=True)
+        # If psycopg prepared statements too, a DROP would make it deallocate ours with its own.
+        admin.prepare_threshold = None
         try:
             admin.pgconn.prepare(b"blockers", _BLOCKERS, [23])
             self.may_choose_victims = not self.url
@@ -106,10 +117,21 @@ class Server:
             # Shared, so that two kernels that both look do not take each other for the owner.
             if admin.execute("SELECT pg_try_advisory_xact_lock_shared(%s)", [key]).fetchall()[0][0]:
                 with suppress(psycopg.Error):
-                    admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+                    self._drop(admin, schema)
+
+    def _drop(self, admin: psycopg.Connection[Any], schema: str) -> None:
+        if not self._is_needed(admin, schema):
+            admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+
+    def _is_needed(self, admin: psycopg.Connection[Any], schema: str) -> bool:
+        """Whether something else on a class's server depends on it."""
+        return bool(self.url and admin.execute(_IS_NEEDED, {"schema": schema}).rowcount)
+
+    def _new_name(self) -> str:
+        return f"txkit_{self._key:016x}_{next(self._numbers)}"
 
     def new_schema(self) -> str:
-        schema = f"txkit_{self._key:016x}_{next(self._numbers)}"
+        schema = self._new_name()
         self._schemas.add(schema)
         self.renew(schema)
         return schema
@@ -118,12 +140,19 @@ class Server:
         """Make the schema empty."""
         self.drop_unwanted()
         create = f"CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS '{_MARK}'"
+
+        def replace(admin: psycopg.Connection[Any]) -> None:
+            if self._is_needed(admin, schema):
+                admin.execute(f"ALTER SCHEMA {schema} RENAME TO {self._new_name()}; {create}")
+            else:
+                admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; {create}")
+
         try:
-            self._administer(
-                lambda admin: admin.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; {create}")
-            )
+            self._administer(replace)
         except psycopg.errors.InsufficientPrivilege:
             raise _unreachable("the role lacks GRANT CREATE ON DATABASE") from None
+        except psycopg.errors.ReadOnlySqlTransaction:
+            raise _unreachable("the database is read-only") from None
 
     def discard(self, schema: str) -> None:
         # The garbage collector calls this at any moment, even while we hold the lock.
@@ -137,7 +166,7 @@ class Server:
     def drop_unwanted(self) -> None:
         with self._lock, suppress(psycopg.Error):  # what is left is tried again later
             while self._unwanted and self._admin is not None:
-                self._admin.execute(f"DROP SCHEMA IF EXISTS {self._unwanted[0]} CASCADE")
+                self._drop(self._admin, self._unwanted[0])
                 self._schemas.discard(self._unwanted.popleft())
 
     def _leave(self) -> None:
@@ -154,6 +183,22 @@ class Server:
             return {int(found.get_value(row, 0) or 0) for row in range(found.ntuples)}
 
         return self._administer(ask)
+
+
+def _read_url(url: str) -> dict[str, Any]:
+    """Refuse what the driver would misread: its messages would then quote the password."""
+    try:
+        given = conninfo_to_dict(url.strip())
+    except (psycopg.ProgrammingError, UnicodeError):
+        raise _unreachable(
+            "it is not of the form postgresql://USER:PASSWORD@HOST/DB. "
+            "In a password, write % as %25 and a space as %20"
+        ) from None
+    if re.match(r"\s*\w+://[^@/]*[@/][^?]*@", url):
+        raise _unreachable("it has an @ out of place. In a password, write @ as %40 and / as %2F")
+    if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+        raise _unreachable("its port is not a number. In a password, write / as %2F")
+    return {"connect_timeout": 5} | given
 
 
 def _unreachable(reason: str) -> PostgresUnavailable:

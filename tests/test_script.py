@@ -23,6 +23,8 @@ TYPED = {
     "indented after the first line": CLEAN.replace("\n", "\n    "),
     "a column for each session": CLEAN.replace("B: ", "\t\t\tB: "),
     "CRLF and BOM": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
+    "marks of direction": CLEAN.replace("\n", "\u200e\n\u200f").replace(" FROM", "\u200b FROM"),
     "Arabic names": CLEAN.replace("A:", "أ:").replace("B:", "ب:"),
     "standard words": CLEAN.replace("BEGIN", "START TRANSACTION").replace("COMMIT", "END"),
     "continued": CLEAN.replace(" FROM", "\n-- why\n   FROM").replace("SELECT :n", "SELECT\n  :n"),
@@ -37,6 +39,12 @@ def test_scripts_as_people_type_them(text, engine, tmp_path):
         run = txkit.play(source, engine)
         assert [step.rows for step in run.steps] == [None, None, [(0,)], None, [(1,)]]
         assert len(run.sessions) == 2
+
+
+def test_odd_spaces_are_kept_inside_quotes(engine):
+    assert txkit.play("A: SELECT\u00a0'a\u00a0b\u200f'", engine).steps[0].rows == [
+        ("a\u00a0b\u200f",)
+    ]
 
 
 @pytest.mark.parametrize(

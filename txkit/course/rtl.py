@@ -20,6 +20,7 @@ PARAGRAPH = '<span style="display:block;text-align:right">'
 QUOTATION = '<blockquote style="border-left:none;border-right:5px solid rgba(128,128,128,0.3)">\n'
 # Kept on one line where it fits: a line break inside code reorders its halves on the page.
 CODE = '<code dir="ltr" style="display:inline-block">'
+FENCE = '<div dir="ltr" style="margin-bottom:1em">'
 
 
 class _Renderer(RendererHTML):
@@ -55,7 +56,7 @@ class _Renderer(RendererHTML):
     def fence(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         token = tokens[idx]
         mark = token.markup or "```"
-        return f'\n<div dir="ltr">\n\n{mark}{token.info}\n{token.content}{mark}\n\n</div>\n'
+        return f"\n{FENCE}\n\n{mark}{token.info}\n{token.content}{mark}\n\n</div>\n"
 
     def code_block(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         return self.fence(tokens, idx)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from txkit import limits
 from txkit.engines.database import dataset
-from txkit.engines.sqltext import is_unclosed, keywords, parameters, split
+from txkit.engines.sqltext import blanked, is_unclosed, keywords, parameters, split
 from txkit.errors import LimitExceeded, ScriptError
 
 Source = str | os.PathLike[str]
@@ -17,6 +17,8 @@ Source = str | os.PathLike[str]
 _HEAD = re.compile(r"([^\s:;,()'\"=*<>-][^\s:;,()'\"=*<>]*)\s*:(?!:)\s*(.*)", re.DOTALL)
 _STATEMENT = re.compile(r"(BEGIN|START|SELECT|INSERT|UPDATE|DELETE|COMMIT|END|ROLLBACK|CREATE)\b")
 _LEADING_COMMENT = re.compile(r"^([ \t]*)/\*.*?(\*/|\Z)", re.DOTALL | re.MULTILINE)
+_MARKS = "\u200b\u200e\u200f\u061c\u202a-\u202e\u2066-\u2069"  # of no width, or of direction
+_ODD_SPACE = re.compile(rf"[^\S\x00-\x7f]|[{_MARKS}]")
 _UNSUPPORTED = re.compile(r"^(COPY|PREPARE TRANSACTION)\b|\bAND CHAIN$")
 
 
@@ -60,7 +62,7 @@ def parse(text: str) -> Script:
         where = f"Line {number}"
         if is_unclosed(body):
             raise ScriptError(f"{where}: a quote or a /* comment is never closed.")
-        statements = split(body)
+        statements = split(_plainly_spaced(body))
         if not statements:
             raise ScriptError(f"{where}: there is nothing after '{name}:'.")
         if name.casefold() == "data":
@@ -92,6 +94,12 @@ def parse(text: str) -> Script:
     return Script((*data, *setup), tuple(lines))
 
 
+def _plainly_spaced(sql: str) -> str:
+    """SQL copied from a page has spaces and marks that the databases take for letters."""
+    code = blanked(sql)
+    return _ODD_SPACE.sub(lambda odd: " " if code[odd.start()] == odd[0] else odd[0], sql)
+
+
 def _supported(where: str, sql: str) -> str:
     if found := _UNSUPPORTED.search(keywords(sql)):
         raise ScriptError(f"{where}: scripts do not support {found[0]}.")
@@ -110,6 +118,7 @@ def _entries(text: str) -> list[tuple[int, str, str]]:
     for number, line in enumerate(text.split("\n"), 1):
         if "\0" in line:
             raise ScriptError(f"Line {number}: it holds a NUL character. Save the script as UTF-8.")
+        line = re.sub(rf"^(\s*)[{_MARKS}]+", r"\1", line)
         content = line.strip()
         indent = len(line[: len(line) - len(line.lstrip())].expandtabs(4))
         head = _HEAD.fullmatch(content)

@@ -197,8 +197,7 @@ class Scope:
         if transaction.is_aborted():
             self.why = Why.ABORTED
             raise UnexpectedRollback(
-                f"{self.name} was rolled back: an earlier error, which was caught, "
-                "had already aborted the transaction."
+                f"{self.name} was rolled back: an error had already aborted the transaction."
             ) from (transaction.link.last_error if transaction.link else None)
         transaction.flush()
         if self.action is Action.BEGIN:

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from txkit.course import markdown
 from txkit.course.lessons import Lesson
-from txkit.course.rtl import CODE, PARAGRAPH, right_to_left
+from txkit.course.rtl import CODE, FENCE, PARAGRAPH, right_to_left
 from txkit.course.translation import arabic_cells, problems, update
 
 ENGLISH = """One
@@ -100,6 +100,10 @@ def test_markup_survives_being_read_as_markdown():
     assert f'<h2><span id="About-init"></span>عن {CODE}__init__</code></h2>' in page
     assert f"{PARAGRAPH}نص {CODE}a &#60; b</code></span>" in page
     assert f"<summary>عن {CODE}f()</code></summary>" in page
-    assert page.count('<div dir="ltr">\n<pre>') == 2
+    assert page.count(f"{FENCE}\n<pre>") == 2
     assert markdown.fences(marked) == markdown.fences(text)
     assert markdown.links(marked) == ["../00_start_here.ipynb", "05_isolation.ipynb#Dirty-reads"]
+
+
+def test_brackets_and_commas_stay_with_their_code():
+    assert f'nowrap">({CODE}n</code>)،</span> ثم' in right_to_left("العدد (`n`)، ثم", [])

@@ -21,6 +21,8 @@ QUOTATION = '<blockquote style="border-left:none;border-right:5px solid rgba(128
 # Kept on one line where it fits: a line break inside code reorders its halves on the page.
 CODE = '<code dir="ltr" style="display:inline-block">'
 FENCE = '<div dir="ltr" style="margin-bottom:1em">'
+# A line may break on either side of such code, and would leave its brackets or comma behind.
+_PUNCTUATED = re.compile(rf"(?:[(«]|\bو)*{CODE}[^<]*</code>[)»،.؛:؟]*")
 
 
 class _Renderer(RendererHTML):
@@ -73,6 +75,11 @@ class _Renderer(RendererHTML):
 _PARSER = MarkdownIt("commonmark", renderer_cls=_Renderer).enable(["table", "strikethrough"])
 
 
+def _unbroken(code: re.Match[str]) -> str:
+    is_bare = code[0].startswith(CODE) and code[0].endswith("</code>")
+    return code[0] if is_bare else f'<span style="white-space:nowrap">{code[0]}</span>'
+
+
 def right_to_left(text: str, anchors: list[str]) -> str:
     """`anchors` are the English headings'. JupyterLab cannot follow a link to an Arabic one."""
     tokens = _PARSER.parse(text)
@@ -81,4 +88,5 @@ def right_to_left(text: str, anchors: list[str]) -> str:
         heading.meta["anchor"] = f'<span id="{html.escape(anchor)}"></span>'
     body = _PARSER.renderer.render(tokens, _PARSER.options, {})
     body = body.replace('<a href="ar/', '<a href="../')  # links to the other edition
+    body = _PUNCTUATED.sub(_unbroken, body)
     return f"{CELL}\n\n{body.strip()}\n\n</div>"

@@ -29,7 +29,9 @@ def verdict(run: Run) -> list[Block]:
 def _judgement(run: Run) -> Callout:
     found = run.verdict
     if run.broke_invariant:
-        return Callout(_("The invariant does not hold after this schedule."), "bad")
+        return Callout(
+            _("This schedule breaks the invariant, the rule that must always hold."), "bad"
+        )
     if found.doubt:
         return Callout(_("This run cannot be judged: {reason}", reason=doubt(found.doubt)), "warn")
     if found.serializable and len(found.order) > 1:

@@ -125,7 +125,7 @@ def test_a_played_script(engine, kind, text):
         B: SELECT * FROM {quoted("absent" + text)}
         B: DELETE FROM {table}"""
     page = seen(txkit.play(script, engine))
-    assert page.count(name) == page.count(text) * (name == text) + 3 * (name != text)
+    assert page.replace(f"t{text}", "").replace(f"c{text}1v{text}", "").count(name) == 3
     assert f"{name}, B" in page  # those that never finished
     assert f"DELETE FROM {table}" in page
     assert (f"table: absent{text}" if engine == "sqlite" else f'"absent{text}" does not') in page

@@ -3,11 +3,13 @@
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from pathlib import Path
 
 import pytest
 from bank import ENDLESS, balance, log, logged
@@ -269,6 +271,7 @@ def test_the_largest_result_is_kept_whole_and_shown_short(db):
     frame = db.query(numbers(limits.ROWS))
     with txkit.trace() as recorded:
         assert len(sql(numbers(limits.ROWS)).all()) == len(frame) == limits.ROWS
+    assert len(recorded.statements[0].reply.rows) == limits.ROWS_SHOWN
     for result in (frame, recorded):
         assert "more rows" in result._repr_html_()
         assert len(result._repr_html_()) < 10_000 and len(repr(result)) < 2_000
@@ -332,8 +335,15 @@ class Interrupter:
             raise KeyboardInterrupt
 
 
-@pytest.mark.filterwarnings("ignore")  # Python warns of an interrupt inside a finaliser
-def test_an_interrupt_at_any_moment_keeps_all_or_nothing(db):
+def test_an_interrupt_at_any_moment_keeps_all_or_nothing(engine):
+    # In a process of its own: one of these interrupts leaves a lock of Python's `threading` held.
+    code = f"import test_faults; test_faults.interrupt_at_each_call({engine!r})"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+def interrupt_at_each_call(engine):
+    db = txkit.use(engine, "bank")
+
     @transactional
     def move():
         sql(PAY)

@@ -50,7 +50,10 @@ class SQLiteCursor(sqlite3.Cursor):
     def _reply(self, sql: str, parameters: Any) -> Reply:
         rows = self.connection.send(self, sql, parameters)
         self.unread = iter(rows)
-        return self.reply(rows)
+        reply = self.reply(rows)
+        if reply.rows:
+            reply.rows = rows[: limits.ROWS_SHOWN]  # a trace lives long, and shows no more
+        return reply
 
     def reply(self, rows: list[Row]) -> Reply:
         if self.description is None:

@@ -75,6 +75,7 @@ class PostgresLink(psycopg.Connection[Any], Link):
     pid: int
     shape = 0
     _is_read_only = False
+    _misses = 0.0  # polls in a row that got no answer
     _last_waited = float("-inf")
     _interruption: BaseException | None = None
 
@@ -130,7 +131,7 @@ class PostgresLink(psycopg.Connection[Any], Link):
 
     def await_reply(self, since: float | None = None) -> None:
         """Return when the server has sent something. With `since`, the time limit applies."""
-        socket, pause, first_look = [self.pgconn.socket], 0.0, time.monotonic() + FIRST_LOOK
+        socket, pause = [self.pgconn.socket], 0.0
         while True:
             try:
                 if self.deadline is not None:
@@ -139,9 +140,9 @@ class PostgresLink(psycopg.Connection[Any], Link):
                     self._stop_unless_it_waits()
                 if select.select(socket, (), (), pause)[0]:
                     return
-                # Until then, poll: to sleep and wake takes longer than most statements do.
-                if time.monotonic() >= first_look:
-                    pause = 0 if self._look_for_locks() else min(pause * 2 + 0.0001, SLOWEST_LOOK)
+                if not pause and self._answers_soon(socket):
+                    return
+                pause = 0.0001 if self._look_for_locks() else min(pause * 2 + 0.0002, SLOWEST_LOOK)
             except BaseException as reason:
                 if self._interruption is not None and not isinstance(reason, Exception):
                     raise  # a second Ctrl-C
@@ -150,6 +151,19 @@ class PostgresLink(psycopg.Connection[Any], Link):
                 while not select.select(socket, (), (), 1)[0]:
                     self.cancel_safe(timeout=5)
                 return
+
+    def _answers_soon(self, socket: list[int]) -> bool:
+        """To sleep and wake takes longer than most statements do, so poll while that pays."""
+        if self._misses > 8:  # the server is far away, or needs this very core
+            self._misses -= 0.05  # but try again now and then
+            return bool(select.select(socket, (), (), FIRST_LOOK)[0])
+        until = time.monotonic() + FIRST_LOOK
+        while time.monotonic() < until:
+            if select.select(socket, (), (), 0)[0]:
+                self._misses = 0
+                return True
+        self._misses += 1
+        return False
 
     def _stop_unless_it_waits(self) -> None:
         """A wait for a lock has no limit, as on any PostgreSQL, and is not counted as work."""

@@ -48,8 +48,8 @@ def guarded(work: Callable[[], T], meanwhile: Callable[[], None] = lambda: None)
             outcome.set_exception(error)
 
     worker = threading.Thread(target=copy_context().run, args=[run], name="txkit", daemon=True)
-    worker.start()
     try:
+        worker.start()
         while not wait([outcome], timeout=0.25).done:
             if time.monotonic() - pulse.time > limits.SECONDS:
                 raise LimitExceeded(_hang(pulse.actor))
@@ -64,6 +64,8 @@ def guarded(work: Callable[[], T], meanwhile: Callable[[], None] = lambda: None)
 def _stop(worker: threading.Thread, pulse: _Pulse) -> None:
     """Ask first. Then raise Stop inside it. A thread stuck in C gets that when it wakes."""
     pulse.stopping = True
+    if not worker.is_alive():  # one that has yet to start stops at its first beat
+        return
     worker.join(0.3)
     if worker.is_alive():
         raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc

@@ -265,6 +265,16 @@ def test_a_function_that_never_ends_is_stopped(db, hang, monkeypatch):
     assert db.rows("SELECT * FROM audit_log") == []
 
 
+def test_a_set_up_that_never_ends_is_stopped(engine, monkeypatch):
+    def endless(db):
+        while True:
+            pass
+
+    monkeypatch.setattr(limits, "SECONDS", 0.5)
+    with pytest.raises(txkit.LimitExceeded, match="The set-up"):
+        txkit.explore("A: SELECT 1", engine, setup=endless)
+
+
 def test_compare_names_the_weakest_safe_level():
     table = txkit.compare(txkit.SCRIPTS / "lost_update.sql")
     assert {engine: str(level) for engine, level in table.weakest_safe.items()} == {

@@ -68,13 +68,16 @@ def test_text_stays_text(db):
     assert "\x1b" not in repr(t) + repr(run)
 
 
-def test_a_long_trace_shows_only_its_start():
+def test_long_outputs_show_their_start_and_their_end():
     txkit.use("sqlite")
     with txkit.trace() as t:
-        for _ in range(2005):
-            sql("SELECT 1")
-    assert len(t.statements) == 2005
-    assert "and 5 more lines" in repr(t)
+        for n in range(1000):
+            sql(f"SELECT 'n{n}'")
+    assert len(t.statements) == 1000
+    run = txkit.play("\n".join(f"A: SELECT 'n{n}'" for n in range(1000)))
+    for result in (t, run, txkit.table({"n": f"n{n}"} for n in range(1000))):
+        assert all(part in repr(result) for part in ("n0", "and 700 more lines", "n999"))
+        assert "n500" not in repr(result)
 
 
 def test_a_savepoint_ends_at_the_depth_of_its_caller(db):

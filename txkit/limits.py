@@ -10,5 +10,5 @@ RETRIES = 5  # conflicts after which an explored function lets the others go fir
 SERIAL_ORDERS = 720  # replayed for one verdict
 
 ROWS_SHOWN = 20
-LINES_SHOWN = 2_000
+LINES_SHOWN = 300  # of a trace, a transcript or a computed table
 CHARACTERS_SHOWN = 400

@@ -1,7 +1,7 @@
 """`explore`: run every order of the sessions' statements that the locks allow."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -102,7 +102,7 @@ def _setup(program: Script | Functions, fill: Fill) -> Setup:
     def both(database: Database) -> None:
         for sql, _ in own:
             database.execute(sql)
-        fill(database)
+        guarded(lambda: fill(database))
 
     return both
 
@@ -118,10 +118,11 @@ class _Explorer:
 
     def run(self, limit: int) -> None:
         search = Search()
-        while not search.exhausted and self.found.schedules < limit:
-            outcome = self.stage.run(search.choose, keep_rows=self.invariant is not None)
-            if search.accept(outcome.overtaken):
-                self._count(outcome)
+        with closing(self.stage):
+            while not search.exhausted and self.found.schedules < limit:
+                outcome = self.stage.run(search.choose, keep_rows=self.invariant is not None)
+                if search.accept(outcome.overtaken):
+                    self._count(outcome)
         self.found.complete = search.exhausted and search.repeatable
         if not self.found.complete:
             self.found.stopped_by = "limit" if search.repeatable else "unrepeatable"

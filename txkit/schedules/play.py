@@ -1,5 +1,7 @@
 """`play`: run a script's lines in the order in which they are written."""
 
+from contextlib import closing
+
 from txkit.engines.scratch import borrow
 from txkit.options import Isolation
 from txkit.schedules.judge import Judge
@@ -15,16 +17,16 @@ def play(script: Source, on: str | None = None, isolation: Isolation | str | Non
     """Run a script, given as text or a Path, with one real connection for each session."""
     parsed, level = read(script), Isolation.of(isolation or Isolation.DEFAULT)
     with borrow(on, parsed.setup) as scratch:
-        stage = Stage(scratch, parsed, level)
+        return guarded(lambda: _play(Stage(scratch, parsed, level)))
 
-        def work() -> Run:
-            for _ in range(REPLAYS):
-                outcome = stage.run(_earliest_line, repeats=False)
-                if not outcome.overtaken:
-                    break
-            return report(stage, outcome, Judge(stage).transactions(outcome), explored=False)
 
-        return guarded(work)
+def _play(stage: Stage) -> Run:
+    with closing(stage):
+        for _ in range(REPLAYS):
+            outcome = stage.run(_earliest_line, repeats=False)
+            if not outcome.overtaken:
+                break
+        return report(stage, outcome, Judge(stage).transactions(outcome), explored=False)
 
 
 def _earliest_line(ready: list[Actor]) -> Actor:

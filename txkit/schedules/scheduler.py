@@ -25,6 +25,7 @@ from txkit.schedules.watchdog import heartbeat
 class Actor(Listener):
     schedules = True
     scheduler: Scheduler
+    thread: greenlet
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -34,13 +35,16 @@ class Actor(Listener):
         self.times_out = False  # the database will end its wait by itself
         self.unfinished = False  # it ended while waiting, or without COMMIT
         self.abandoned = False
+        self.alive = False
         self.conflicts = 0
-        self.thread = greenlet(self._live)
-        self.thread.gr_context = copy_context()
 
-    def _live(self) -> None:
+    def live(self) -> None:
         listeners.set((*listeners.get(), self))
-        self.act()
+        try:
+            self.alive = True
+            self.act()
+        finally:
+            self.alive = False
 
     def act(self) -> None:
         """Run the session, calling `pause`, `begin` and `end` around its statements."""
@@ -80,11 +84,24 @@ class Actor(Listener):
             self.scheduler.home.switch()
 
 
-class Scheduler:
-    """Runs one schedule."""
+def _serve(actor: Actor) -> None:
+    """One greenlet lives a session's every schedule: a new one costs more than a statement."""
+    while True:
+        actor.live()
+        actor = actor.scheduler.home.switch()
 
-    def __init__(self, actors: Sequence[Actor], resolves_deadlocks: bool) -> None:
+
+class Scheduler:
+    """Runs one schedule. `threads` keeps each session's greenlet for the next."""
+
+    def __init__(
+        self, actors: Sequence[Actor], resolves_deadlocks: bool, threads: dict[str, greenlet]
+    ) -> None:
         self.actors, self.resolves_deadlocks = actors, resolves_deadlocks
+        for actor in actors:
+            actor.scheduler = self
+            actor.thread = threads[actor.name] = threads.get(actor.name) or greenlet(_serve)
+            actor.thread.gr_context = copy_context()
         self.waiting: list[Actor] = []  # in the order in which they began to wait
         self.overtaken = False
         self.clock = count()
@@ -95,9 +112,8 @@ class Scheduler:
         """Let `choose` pick who goes next, until nobody can."""
         try:
             for actor in self.actors:
-                actor.scheduler = self
                 self._resume(actor)
-            while ready := [a for a in self.actors if a.thread and not a.blockers]:
+            while ready := [a for a in self.actors if a.alive and not a.blockers]:
                 # A retry loop against a paused holder would make the schedules endless.
                 actor = choose([a for a in ready if a.conflicts < limits.RETRIES] or ready)
                 is_awaited = any(actor in self._blocking(waiter) for waiter in self.waiting)
@@ -114,7 +130,7 @@ class Scheduler:
 
     def _resume(self, actor: Actor) -> None:
         self._beat(actor)
-        actor.thread.switch()
+        actor.thread.switch(actor)
 
     def _settle(self) -> None:
         """Let every waiter that the last statement has freed finish its own."""
@@ -161,12 +177,12 @@ class Scheduler:
         to wait is still the first to look.
         """
         if any(link in actor.blockers for actor in self.waiting):
-            free = sum(bool(actor.thread) for actor in self.actors) - len(self.waiting) - 1
+            free = sum(actor.alive for actor in self.actors) - len(self.waiting) - 1
             link.hasten_deadlock_check(1 + 25 * free)
 
     def _abandon(self) -> None:
         """Stop those that cannot finish, waiters before holders, so that none wakes and goes on."""
-        left = [actor for actor in self.actors if actor.thread]
+        left = [actor for actor in self.actors if actor.alive]
         while left:
             holders = {holder for actor in left for holder in self._blocking(actor)}
             actor = next((actor for actor in left if actor not in holders), left[0])

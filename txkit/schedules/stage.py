@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from threading import get_ident
 
+from greenlet import greenlet
+
 from txkit.engines.link import Reply
 from txkit.engines.scratch import Scratch
 from txkit.engines.sqltext import keywords
@@ -38,6 +40,7 @@ class Stage:
         self.scratch, self.program, self.isolation = scratch, program, isolation
         self.sessions = program.sessions if isinstance(program, Script) else list(program)
         self._fresh = True
+        self._threads: dict[str, greenlet] = {}
         self.dirty_reads = False
         if isinstance(program, Script):
             self._lines = {s: [x for x in program.lines if x.session == s] for s in self.sessions}
@@ -47,6 +50,11 @@ class Stage:
             )
         else:
             scratch.db.default_isolation = isolation
+
+    def close(self) -> None:
+        """Call this from the thread that ran the schedules: no other can end its greenlets."""
+        for thread in self._threads.values():
+            thread.throw()
 
     def reset(self) -> None:
         heartbeat()(None)
@@ -72,7 +80,7 @@ class Stage:
 
     def perform(self, actors: Sequence[Actor], choose: Choose) -> bool:
         """Run actors as far as they can go, and roll back what is left. True if overtaken."""
-        scheduler = Scheduler(actors, self.scratch.db.resolves_deadlocks)
+        scheduler = Scheduler(actors, self.scratch.db.resolves_deadlocks, self._threads)
         threads = self.scratch.db.roster.last_threads
         threads.clear()
         scheduler.run(choose)

@@ -7,6 +7,7 @@ from txkit.engines.link import error_message
 from txkit.language import _
 from txkit.views.blocks import Cell, Code, Grid, Words, cell
 from txkit.views.registry import Page
+from txkit.views.rows import abridged
 from txkit.views.values import clipped, shown
 
 
@@ -22,7 +23,7 @@ def table(rows: Iterable[Mapping[str, object]]) -> Page:
     body = [
         [_value(row[name], name) if name in row else Cell() for name in columns] for row in rows
     ]
-    return Page([Grid([cell(Code(str(name))) for name in columns], body)])
+    return Page([Grid([cell(Code(str(name))) for name in columns], abridged(body))])
 
 
 def _value(value: object, column: str) -> Cell:

@@ -4,7 +4,7 @@ from txkit import limits
 from txkit.engines.link import Reply
 from txkit.engines.tables import Tables
 from txkit.language import _, ngettext
-from txkit.views.blocks import Beside, Block, Code, Grid, Words, cell
+from txkit.views.blocks import Beside, Block, Cell, Code, Grid, Words, cell
 from txkit.views.registry import view_of
 from txkit.views.values import clipped, shown
 
@@ -25,6 +25,15 @@ def grid(reply: Reply, title: str = "", most: int = limits.ROWS_SHOWN) -> Grid:
     if len(reply.columns or ()) > _COLUMNS_SHOWN:
         head, body = [*head, cell(Code("…"))], [[*row, cell()] for row in body]
     return Grid(head, body, title=title)
+
+
+def abridged(rows: list[list[Cell]]) -> list[list[Cell]]:
+    """Too many rows would freeze the page. The last ones stay, since they say how it ended."""
+    hidden, half = len(rows) - limits.LINES_SHOWN, limits.LINES_SHOWN // 2
+    if hidden <= 0:
+        return rows
+    gap = cell(Words(ngettext("and {n} more line", "and {n} more lines", hidden), "warn"))
+    return [*rows[:half], [*[Cell()] * (len(rows[0]) - 1), gap], *rows[-half:]]
 
 
 @view_of(Reply)

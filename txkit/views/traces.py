@@ -1,29 +1,25 @@
 """A trace: calls and SQL on the left, one lane for each transaction, and what happened."""
 
-from txkit import limits
-from txkit.language import _, ngettext
+from txkit.language import _
 from txkit.transactions.settings import Action
 from txkit.transactions.trace import Call, Line, Note, Return, Statement, Trace
 from txkit.views import trace_words
 from txkit.views.blocks import Block, Cell, Code, Grid, Words, cell
 from txkit.views.registry import view_of
-from txkit.views.rows import answer
+from txkit.views.rows import abridged, answer
 from txkit.views.values import filled
 
 
 @view_of(Trace)
 def _trace(trace: Trace) -> list[Block]:
-    lines = trace.lines[: limits.LINES_SHOWN]
+    lines = trace.lines
     if not lines:
         return [Words(_("Nothing ran inside this trace."), "quiet")]
     rows = [
         [_what(line), *lanes, cell(*_outcome(line))]
         for line, lanes in zip(lines, _lanes(lines), strict=True)
     ]
-    blocks: list[Block] = [Grid((), rows, "trace")]
-    if hidden := len(trace.lines) - len(lines):
-        blocks.append(Words(ngettext("and {n} more line", "and {n} more lines", hidden), "quiet"))
-    return blocks
+    return [Grid((), abridged(rows), "trace")]
 
 
 def _lanes(lines: list[Line]) -> list[list[Cell]]:

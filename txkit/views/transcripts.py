@@ -9,7 +9,7 @@ from txkit.schedules.step import Step
 from txkit.views.blocks import Block, Cell, Code, Grid, Words, cell
 from txkit.views.levels import setting
 from txkit.views.registry import blocks_of, view_of
-from txkit.views.rows import answer
+from txkit.views.rows import abridged, answer
 from txkit.views.values import clipped, filled
 from txkit.views.verdicts import verdict
 
@@ -55,7 +55,7 @@ def transcript(run: Run, upto: int | None = None) -> list[Block]:
     head = [cell(Code(name, strong=True), lane=lane) for lane, name in enumerate(run.sessions, 1)]
     table: list[Block] = [
         Words(setting(run), "quiet"),
-        Grid([Cell(), *head], rows, "transcript"),
+        Grid([Cell(), *head], abridged(rows), "transcript"),
     ]
     return [*table, *verdict(run), *_tables(run)] if ended else table
 

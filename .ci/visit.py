@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from socket import create_connection, create_server
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
@@ -29,12 +30,14 @@ HEADERS = {"Authorization": f"token {TOKEN}"}
 
 @contextmanager
 def serve(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
+    with create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
         folders = {f"JUPYTER_{kind}_DIR": scratch for kind in ("RUNTIME", "CONFIG", "DATA")}
         with log.open("w") as output:
             server = subprocess.Popen(
-                [*command, "--no-browser", "--ip=127.0.0.1"],
+                [*command, "--no-browser", "--ip=127.0.0.1", f"--port={port}", "--port-retries=0"],
                 env=os.environ | folders | {"JUPYTER_TOKEN": TOKEN},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -42,15 +45,20 @@ def serve(command: list[str]) -> Iterator[tuple[str, psutil.Process]]:
             )
         try:
             deadline = time.monotonic() + PATIENCE
-            while "is running at" not in log.read_text():
+            while not is_listening(port):  # the log is no proof of that
                 if server.poll() is not None or time.monotonic() > deadline:
                     sys.exit(f"The server did not start:\n{log.read_text()}")
                 time.sleep(0.1)
-            details = json.loads(Path(scratch, f"jpserver-{server.pid}.json").read_text())
-            yield details["url"], psutil.Process(server.pid)
+            yield f"http://127.0.0.1:{port}/", psutil.Process(server.pid)
         finally:
             server.terminate()
             server.wait(PATIENCE)
+
+
+def is_listening(port: int) -> bool:
+    with suppress(ConnectionError), create_connection(("127.0.0.1", port)):
+        return True
+    return False
 
 
 def ask(url: str, body: object = None) -> Any:

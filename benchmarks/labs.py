@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import nbformat
+from playwright.sync_api import Locator
 
 from benchmarks.timing import Result
 from tests.browser import jupyterlab
+from txkit.labs.timeout_lab import SECONDS
 
 LABS = ["transfer", "propagation", "isolation", "rollback", "timeout", "traps"]
 TRIVIAL = """
@@ -33,6 +35,13 @@ CHANGE = """(cell, turn) => new Promise(done => {
 })"""
 
 
+def _wait(cell: Locator) -> float:
+    """The wait that the timeout lab is about: its slow step, unless the deadline cuts that short."""
+    slow, limit, set_on = (menu.input_value() for menu in cell.locator("select").all())
+    is_cut = slow in ("a query", "a lock wait") and (limit, set_on) == ("0.4", "outer")
+    return 0.4 if is_cut else SECONDS
+
+
 def measure() -> Iterator[Result]:
     cells = [TRIVIAL, *(f"import txkit\ntxkit.labs.{name}()" for name in LABS)]
     with tempfile.TemporaryDirectory() as folder, jupyterlab(Path(folder), height=5000) as lab:
@@ -56,6 +65,6 @@ def measure() -> Iterator[Result]:
                     lab.page.wait_for_timeout(100)  # a person's changes do not overlap
                     pair.append(each.evaluate(CHANGE, turn))
                 if None not in pair:
-                    result.ours.append(pair[0])
+                    result.ours.append(pair[0] - (_wait(cell) if name == "timeout" else 0))
                     result.baseline.append(pair[1])
             yield result

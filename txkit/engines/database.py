@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlalchemy import Connection, Engine, QueuePool, create_engine, event, text
@@ -53,6 +54,7 @@ class Layout:
 class Database(ABC):
     name: ClassVar[str]
     resolves_deadlocks: ClassVar[bool]
+    known_layout: Layout | None = None  # a scratch database's, until the roster sees DDL
 
     def __init__(
         self, url: str, connect: Callable[[], Link], remove: Callable[[], None], pool: Pool
@@ -91,7 +93,7 @@ class Database(ABC):
 
     def tables(self, *names: str) -> Tables:
         """The committed rows of these tables, or of all."""
-        layout = self.layout()
+        layout = (None if self.roster.reshaped else self.known_layout) or self.layout()
         names = tuple(choose("table", name, layout.keys) for name in names) or tuple(layout.keys)
         return Tables({name: self._observe("db.tables", layout.select(name), {}) for name in names})
 
@@ -150,6 +152,7 @@ def unobserved() -> Iterator[None]:
         listeners.reset(token)
 
 
+@cache
 def dataset(name: str) -> Sequence[str]:
     """The statements that build one of the datasets in data/."""
     names = sorted(file.stem for file in DATA.glob("*.sql"))

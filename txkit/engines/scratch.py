@@ -51,6 +51,7 @@ class Scratch:
     def _rebuild(self) -> None:
         roster = self.db.roster
         self._hang_up()
+        self.db.known_layout = None
         self.db.wipe()
         self._fill()
         if roster.retuned:
@@ -59,6 +60,7 @@ class Scratch:
         self._look()
         self._restore = None if self.layout.has_code else self.db.remember(self._own, self.layout)
         self._own.repeats = self._restore is not None
+        self.db.known_layout = None if self.layout.has_code else self.layout
         roster.reshaped = roster.retuned = False
 
     def _fill(self) -> None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from html import escape
+from itertools import groupby
 from typing import Any
 
 from txkit.language import BACKTICK, direction
@@ -146,8 +147,12 @@ def _highlighted(source: str) -> str:
         String: "color:#2e9958",
         Comment: "opacity:0.72",
     }
+
+    def style_of(token: tuple[Any, str]) -> str | None:
+        return next((style for kind, style in styles.items() if token[0] in kind), None)
+
     parts = []
-    for token, text in PythonLexer(ensurenl=False).get_tokens(source):
-        style = next((style for kind, style in styles.items() if token in kind), None)
+    for style, tokens in groupby(PythonLexer(ensurenl=False).get_tokens(source), style_of):
+        text = "".join(text for _kind, text in tokens)
         parts.append(f'<span style="{style}">{_text(text)}</span>' if style else _text(text))
     return "".join(parts)

@@ -59,10 +59,10 @@ def measure() -> Iterator[Result]:
                 Result(f"A change in the `{name}` lab", [], []),
             )
             cell.locator("select").first.wait_for()
-            for turn in range(40):
+            for turn in range(80):
                 pair = []
                 for each in (cell, trivial):
-                    lab.page.wait_for_timeout(100)  # a person's changes do not overlap
+                    lab.page.wait_for_timeout(50)  # a person's changes do not overlap
                     pair.append(each.evaluate(CHANGE, turn))
                 if None not in pair:
                     result.ours.append(pair[0] - (_wait(cell) if name == "timeout" else 0))

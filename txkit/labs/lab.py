@@ -26,11 +26,13 @@ class Lab(Panel):
         self, name: str, controls: dict[str, Control], run: Callable[..., Iterable[object]]
     ) -> None:
         self.controls, self._run = controls, run
-        self.outcome = ipywidgets.HTML()
+        # As flex items, the outcome's tables would be laid out several times at each change.
+        self.outcome = ipywidgets.HTML(layout={"display": "block"})
         bar = ipywidgets.HBox(
             list(controls.values()), layout={"flex_flow": "row wrap", "margin": "0 0 6px"}
         )
         super().__init__([bar, self.outcome], f"{name} lab")
+        self.layout.display = "block"
         for control in controls.values():
             control.observe(self.refresh, "value")
         self.refresh()

@@ -67,13 +67,19 @@ def measure() -> Iterator[Result]:
         "`check`", shown(txkit.check, "keep_the_attempt", checkout), bare(long_script(4), 2), 9
     )
 
-    def traced() -> object:
+    def traced(statements: int) -> object:
         with txkit.trace() as t, txkit.transaction():
-            for i in range(1000):
+            for i in range(statements):
                 txkit.sql("UPDATE account SET balance_cents = :cents WHERE id = 1", cents=i)
         return t
 
-    yield side_by_side("A trace of 1,000 statements", shown(traced), bare(long_script(1000)), 5)
+    for size in (100, 1000):
+        what = f"A trace of {size:,} statements"
+        yield side_by_side(what, shown(traced, size), bare(long_script(size)), 5)
+    for size in (5_000, 50_000):
+        query = f"SELECT n, n * 2 AS twice FROM generate_series(1, {size}) AS n"
+        fetch = partial(lambda sql: connection.execute(sql).fetchall(), query)
+        yield side_by_side(f"`db.query`, {size:,} rows", shown(db.query, query), fetch, 5)
     for command in ("play", "explore"):
         for engine in ("postgres", "sqlite"):
             line = [sys.executable, "-m", "txkit", command, LOST_UPDATE, "--on", engine]

@@ -1,8 +1,10 @@
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import wraps
 from typing import final
 
 import pytest
-from bank import Account, balance, log
+from bank import Account, Boom, balance, log, logged
 
 import txkit
 from txkit import in_transaction, service, session, transactional
@@ -130,3 +132,77 @@ def test_a_service_is_built_once_and_saves_orm_changes_without_a_transaction(ban
     teller = Teller([])
     assert teller.empty() is teller
     assert (len(teller.built), balance(bank)) == (1, 0)
+
+
+@pytest.mark.parametrize("bean", [lambda cls: cls, service])
+@pytest.mark.parametrize("copy_name", [wraps, lambda method: lambda wrapper: wrapper])
+def test_a_retry_above_the_decorator_gets_a_transaction_for_each_attempt(bank, bean, copy_name):
+    def retry(method):
+        @copy_name(method)
+        def twice(self):
+            try:
+                return method(self, "first")
+            except Boom:
+                return method(self, "second")
+
+        return twice
+
+    @bean
+    class Shop:
+        @retry
+        @transactional
+        def order(self, attempt):
+            log(attempt)
+            if attempt == "first":
+                raise Boom
+
+    Shop().order()
+    assert logged(bank) == ["second"]
+
+
+def test_a_covered_method_still_falls_into_the_self_invocation_trap():
+    def timed(method):
+        return wraps(method)(lambda *args: method(*args))
+
+    @service
+    class Shop:
+        @timed
+        @transactional(propagation="NEVER")
+        def never(self):
+            return "not refused"
+
+        @timed
+        @transactional
+        def order(self):
+            return in_transaction(), self.never()
+
+    assert noted(Shop().order) == ((True, "not refused"), ["self_invocation"])
+
+
+@pytest.mark.parametrize("bean", [lambda cls: cls, service])
+def test_calling_the_object_and_reading_a_property_are_public(bean):
+    @bean
+    @transactional
+    class Transfer:
+        def __call__(self):
+            return in_transaction()
+
+        @property
+        @transactional
+        def total(self):
+            return in_transaction()
+
+    assert (Transfer()(), Transfer().total) == (True, True)
+
+
+def test_a_dataclass_with_slots_passes_its_settings_down():
+    @dataclass(slots=True)
+    @transactional
+    class Parent:
+        limit: int = 1
+
+    class Child(Parent):
+        def run(self):
+            return in_transaction()
+
+    assert Child().run()

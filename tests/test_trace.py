@@ -1,5 +1,6 @@
 from contextlib import suppress
 
+import pytest
 from bank import Boom, log, logged
 from sqlalchemy import text
 
@@ -87,3 +88,20 @@ def test_a_savepoint_ends_at_the_depth_of_its_caller(db):
         ("INSERT", 2),
         ("RELEASE", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ['SAVEPOINT "a"', 'SAVEPOINT "b"', 'ROLLBACK TO "a"'],
+        ["SAVEPOINT a", "SAVEPOINT a", "RELEASE a", "ROLLBACK TO a; -- the first"],
+        ["SAVEPOINT a", "SAVEPOINT b", "SAVEPOINT a", "ROLLBACK TO b", "ROLLBACK TO a"],
+    ],
+)
+def test_fates_follow_savepoints_that_are_quoted_or_share_a_name(db, steps):
+    with txkit.trace() as t, transaction():
+        for step in steps:
+            log(step)
+            sql(step)
+    assert logged(db) == steps[:1]
+    assert [write.fate for write in t.writes] == ["kept"] + ["undone"] * (len(steps) - 1)

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,9 @@ from contextlib import suppress
 
 import pytest
 from bank import ENDLESS, Account, Boom, balance, log, logged
-from sqlalchemy import select, text
+from sqlalchemy import ForeignKey, select, text
 from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 import txkit
 from txkit import after_commit, in_transaction, session, sql, transaction, transactional
@@ -283,3 +285,181 @@ def test_a_frequent_statement_survives_a_change_to_its_table(db):
     with db.engine.connect(), db.engine.connect():
         db.execute("ALTER TABLE account ADD COLUMN note TEXT")
     assert {width() for _ in range(4)} == {4}
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        lambda: session().begin(),
+        lambda: session().reset(),
+        lambda: session().__enter__(),
+        lambda: session().connection().commit(),
+        lambda: session().connection().rollback(),
+        lambda: session().connection().close(),
+        lambda: session().connection().__enter__(),
+        lambda: session().connection().execution_options(isolation_level="AUTOCOMMIT"),
+        lambda: sql(f"{DEBIT}; COMMIT"),
+    ],
+)
+def test_a_refused_habit_leaves_the_transaction_whole(db, habit):
+    with transaction():
+        log("before")
+        with pytest.raises(txkit.IllegalTransactionState):
+            habit()
+        assert logged(db) == []
+        log("after")
+    assert sorted(logged(db)) == ["after", "before"]
+
+
+def test_autocommit_cannot_be_chosen_for_a_transactions_connection(db):
+    with pytest.raises(txkit.IllegalTransactionState), transaction():
+        session().connection(execution_options={"isolation_level": "AUTOCOMMIT"})
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        lambda db: session().begin(),
+        lambda db: session().begin_nested(),
+        lambda db: sql("BEGIN"),
+        lambda db: db.execute(f"BEGIN; {DEBIT}"),
+    ],
+)
+def test_a_begin_that_would_be_lost_is_refused(db, begin):
+    with pytest.raises(txkit.TransactionError, match="with transaction"):
+        begin(db)
+    log("next")
+    db.execute(f"BEGIN; {DEBIT}; COMMIT")
+    assert (logged(db), balance(db), db.engine.pool.checkedout()) == (["next"], 49900, 0)
+
+
+def test_a_session_from_outside_cannot_commit_half_the_work(db):
+    early = session()
+    with pytest.raises(txkit.IllegalTransactionState, match="outside"), transaction():
+        early.execute(text(DEBIT))
+    assert balance(db) == 50000
+
+
+def test_a_session_kept_from_a_call_without_a_transaction_drops_nothing(db):
+    with transaction(propagation="SUPPORTS"):
+        kept = session()
+    account = kept.get(Account, 1)
+    with pytest.raises(txkit.NoTransaction):
+        account.balance_cents = 1
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Owner(Base):
+    __tablename__ = "account"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    cards: Mapped[list["Card"]] = relationship(back_populates="owner")
+
+
+class Card(Base):
+    __tablename__ = "card"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    owner_id: Mapped[int | None] = mapped_column(ForeignKey("account.id"))
+    owner: Mapped[Owner] = relationship(back_populates="cards")
+
+
+def test_a_refused_change_to_a_relationship_is_not_saved_later(db):
+    db.execute("CREATE TABLE card (id INT PRIMARY KEY, owner_id INT)")
+    db.execute("INSERT INTO card VALUES (1, 1)")
+    owner = session().get(Owner, 1)
+    for change in (lambda: owner.cards.append(Card(id=2)), lambda: owner.cards.pop()):
+        with pytest.raises(txkit.NoTransaction):
+            change()
+        log("the next statement")
+        assert db.rows("SELECT * FROM card") == [(1, 1)]
+
+
+def test_after_commit_goes_with_the_sessions_own_savepoint(db):
+    calls = []
+    with transaction():
+        after_commit(lambda: calls.append("outer"))
+        with session().begin_nested():
+            after_commit(lambda: calls.append("released"))
+        with suppress(Boom), session().begin_nested():
+            after_commit(lambda: calls.append("rolled back"))
+            raise Boom
+    assert calls == ["outer", "released"]
+
+
+def paused(propagation):
+    with transaction(propagation=propagation):
+        session()
+        yield
+
+
+@pytest.mark.parametrize("propagation", ["REQUIRED", "REQUIRES_NEW", "NESTED"])
+def test_an_abandoned_generator_ends_only_its_own_block(db, propagation):
+    @transactional
+    def start():
+        generator = paused(propagation)
+        next(generator)
+        return generator
+
+    generator = start()
+    with transaction():
+        log("before")
+        generator.close()
+        assert in_transaction()
+        log("after")
+    assert sorted(logged(db)) == ["after", "before"]
+    assert db.engine.pool.checkedout() == 0
+
+
+def test_a_generator_cannot_commit_half_of_a_call_that_joined_it(db):
+    generator = paused("REQUIRED")
+    next(generator)
+    with pytest.raises(txkit.IllegalTransactionState, match="yield"), transaction():
+        log("half")
+        list(generator)
+    assert (logged(db), in_transaction()) == ([], False)
+
+
+def test_the_observer_does_not_wait_for_its_callers_connection(engine):
+    db = txkit.use(engine, pool_size=1, pool_timeout=1)
+    with transaction(), pytest.raises(txkit.SelfDeadlock):
+        sql("SELECT 1")
+        db.value("SELECT 1")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_connection_may_outlive_its_database(engine, caplog):
+    db = txkit.use(engine)
+    forgotten = db.autocommitting.connect()
+    forgotten.exec_driver_sql("BEGIN")
+    db.close()
+    del forgotten
+    gc.collect()
+    assert caplog.text == ""
+
+
+async def later():
+    pass
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        (lambda: transactional(readOnly=True), "Choose from: .*read_only"),
+        (lambda: transactional(timeout=True), "number of seconds"),
+        (lambda: transactional(Boom), "rollback_for"),
+        (lambda: transactional(property(len)), "below @property"),
+        (lambda: transaction(log), "@transactional"),
+        (lambda: transaction()(log), "@transactional"),
+        (lambda: txkit.service(log), "goes on a class"),
+        (lambda: after_commit(later), "plain function"),
+        (lambda: sql(select(Account)), "as a string"),
+        (lambda: txkit.use("sqlite").query(text("SELECT 1")), "as a string"),
+        (lambda: txkit.use("sqlite", pool_size=-1), "pool_size"),
+        (lambda: txkit.use("sqlite", pool_size=1, pool_timeout="1"), "pool_timeout"),
+    ],
+)
+def test_a_slip_gets_advice(slip, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        slip()

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from greenlet import getcurrent
 from sqlalchemy import Connection, Engine, QueuePool, create_engine, event, text
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DisconnectionError
@@ -18,6 +19,7 @@ from txkit.engines.link import Link, Reply, Roster, Row, error_code, link_of, li
 from txkit.engines.sqltext import for_sqlalchemy, quoted, split
 from txkit.engines.tables import Tables
 from txkit.engines.wire import Wire
+from txkit.errors import SelfDeadlock
 from txkit.options import ENGINES, Isolation, choose
 from txkit.paths import DATA
 
@@ -35,6 +37,12 @@ class Pool:
     size: int = 2
     bounded: bool = False
     timeout: float = 30
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.size, int) and self.size >= 1):
+            raise ValueError(f"pool_size is a number of connections, from 1, not {self.size!r}.")
+        if not (isinstance(self.timeout, int | float) and 0 <= self.timeout < float("inf")):
+            raise ValueError(f"pool_timeout is a number of seconds, not {self.timeout!r}.")
 
 
 @dataclass
@@ -59,7 +67,7 @@ class Database(ABC):
     def __init__(
         self, url: str, connect: Callable[[], Link], remove: Callable[[], None], pool: Pool
     ) -> None:
-        self.roster = Roster()
+        self.roster, self.pool = Roster(), pool
         self.default_isolation = Isolation.DEFAULT  # for transactions that name none
         self.engine = _engine(url, connect, self.roster, pool)
         self.autocommitting = self.engine.execution_options(isolation_level="AUTOCOMMIT")
@@ -98,6 +106,8 @@ class Database(ABC):
         return Tables({name: self._observe("db.tables", layout.select(name), {}) for name in names})
 
     def _observe(self, label: str, sql: str, parameters: dict[str, Any]) -> Reply:
+        if not isinstance(sql, str):
+            raise not_text(label, sql)
         reply = Reply()
         with self.observer(label) as connection:
             for statement in split(sql):
@@ -105,10 +115,17 @@ class Database(ABC):
                 if result.returns_rows:
                     rows = [tuple(row) for row in result]
                     reply = Reply(list(result.keys()), rows, len(rows))
+            link_of(connection).refuse_to_stay_open()
         return reply
 
     @contextmanager
     def observer(self, label: str) -> Iterator[Connection]:
+        if self.pool.bounded:
+            own = [link for link in self.roster.all() if link.runner is getcurrent()]
+            if len(own) >= self.pool.size:
+                raise SelfDeadlock(
+                    f"{label} waits for a connection, but its caller holds all of the pool's."
+                )
         with self.autocommitting.connect() as connection:
             link = link_of(connection)
             link.label, link.observes = label, True
@@ -140,6 +157,13 @@ class Database(ABC):
     @abstractmethod
     def remember(self, wire: Wire, layout: Layout) -> Restore:
         """A function that puts today's rows back. Sound only if the layout has no code."""
+
+
+def not_text(function: str, statement: object) -> TypeError:
+    return TypeError(
+        f"{function}() takes SQL as a string, not a {type(statement).__name__}. "
+        "SQLAlchemy's own statements go to session().execute()."
+    )
 
 
 @contextmanager
@@ -174,6 +198,12 @@ def _engine(url: str, connect: Callable[[], Link], roster: Roster, pool: Pool) -
         pool_timeout=pool.timeout,
         **({"use_native_hstore": False} if url.startswith("postgresql") else {}),
     )
+
+    def reset_level(link: Any, reset: Any = engine.dialect.reset_isolation_level) -> None:
+        if link.is_alive():  # a connection that was never closed may outlive its database
+            reset(link)
+
+    engine.dialect.reset_isolation_level = reset_level  # type: ignore[method-assign, assignment]
 
     @event.listens_for(engine, "checkout")
     def take(link: Link, *_: object) -> None:

@@ -16,7 +16,7 @@ from greenlet import getcurrent
 from sqlalchemy import Connection
 
 from txkit import limits
-from txkit.engines.sqltext import Kind, kind_of, lingers
+from txkit.engines.sqltext import Kind, kind_of, lingers, split
 from txkit.errors import IllegalTransactionState, LimitExceeded, SelfDeadlock, TransactionTimedOut
 from txkit.options import Isolation
 
@@ -120,7 +120,8 @@ class Link:
         """Refuse a statement that its transaction's owner must not send."""
         kind = self.roster.note(sql)
         if self.managed:
-            if kind is Kind.COMMIT or kind is Kind.ROLLBACK:
+            # PostgreSQL takes several statements at once, as in "UPDATE ...; COMMIT".
+            if kind is Kind.COMMIT or kind is Kind.ROLLBACK or (";" in sql and _any_ends(sql)):
                 self.refuse_to_end()
             if kind is not Kind.ROLLBACK_TO and kind is not Kind.RELEASE:
                 self.check_deadline()
@@ -131,6 +132,15 @@ class Link:
             f"Only the end of {self.label} may end its transaction. Return to commit; "
             "raise, or call set_rollback_only(), to roll back."
         )
+
+    def refuse_to_stay_open(self) -> None:
+        """For a link that goes back to the pool after each call, where a BEGIN would be lost."""
+        if self.is_open():
+            self.rollback()
+            raise IllegalTransactionState(
+                "A transaction begun here cannot outlast the call, so it was rolled back. "
+                "Use `with transaction():`, or keep one connection from db.engine.connect()."
+            )
 
     def overdue(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline
@@ -203,6 +213,10 @@ class Link:
     def has_timeout(self) -> bool:
         """Whether the database will end this link's waits by itself."""
         return False
+
+
+def _any_ends(sql: str) -> bool:
+    return any(kind_of(statement) in (Kind.COMMIT, Kind.ROLLBACK) for statement in split(sql))
 
 
 def too_slow() -> LimitExceeded:

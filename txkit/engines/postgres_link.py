@@ -205,11 +205,14 @@ class PostgresLink(psycopg.Connection[Any], Link):
 
     def commit(self) -> None:
         if self.managed:
+            self.lost = True  # SQLAlchemy gives up a transaction whose commit has failed
             self.refuse_to_end()
         self._end("COMMIT", super().commit)
 
     def rollback(self) -> None:
         self.lost |= self.managed
+        if self.closed and not self.broken:  # txkit has hung up, which rolls back
+            return
         deadline, self.deadline = self.deadline, None  # it is never too late to roll back
         try:
             self._end("ROLLBACK", super().rollback)

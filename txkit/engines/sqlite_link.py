@@ -199,12 +199,14 @@ class SQLiteLink(Link, sqlite3.Connection):
 
     def commit(self) -> None:
         if self.managed:
+            self.lost = True  # SQLAlchemy gives up a transaction whose commit has failed
             self.refuse_to_end()
         self._end("COMMIT")
 
     def rollback(self) -> None:
         self.lost |= self.managed
-        self._end("ROLLBACK")
+        if not self._hung_up:  # which has rolled back
+            self._end("ROLLBACK")
 
     def _end(self, sql: str) -> None:
         if not self.in_transaction:

@@ -1,5 +1,6 @@
 """What code can ask of the transaction that it runs in."""
 
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +9,12 @@ from sqlalchemy import CursorResult, text
 from sqlalchemy.orm import Session
 
 from txkit.engines.current import current
+from txkit.engines.database import not_text
 from txkit.engines.sqltext import for_sqlalchemy
 from txkit.errors import NoTransaction
 from txkit.transactions.autocommit import AutocommitSession
 from txkit.transactions.scope import current_scope, scope_listeners
+from txkit.transactions.scope import in_transaction as in_transaction
 
 _outside = threading.local()
 
@@ -24,18 +27,15 @@ def session() -> Session:
     database = current()
     found: AutocommitSession | None = getattr(_outside, "session", None)
     if found is None or found.database is not database:
-        found = _outside.session = AutocommitSession(database)
+        found = _outside.session = AutocommitSession(database, in_transaction)
     return found
 
 
 def sql(statement: str, /, **parameters: Any) -> CursorResult[Any]:
     """Short for `session().execute(text(statement), parameters)`."""
+    if not isinstance(statement, str):
+        raise not_text("sql", statement)
     return session().execute(text(for_sqlalchemy(statement)), parameters)  # type: ignore[return-value]
-
-
-def in_transaction() -> bool:
-    scope = current_scope()
-    return scope is not None and scope.transaction is not None
 
 
 def set_rollback_only() -> None:
@@ -55,6 +55,11 @@ def after_commit(callback: Callable[[], object]) -> None:
     if not callable(callback):
         raise TypeError(
             f"after_commit takes a function, not {callback!r}. Write after_commit(lambda: ...)."
+        )
+    if inspect.iscoroutinefunction(callback) or inspect.isgeneratorfunction(callback):
+        raise TypeError(
+            "after_commit takes a plain function: calling a generator or async function "
+            "does not run its body."
         )
     scope = current_scope()
     if scope is None or scope.transaction is None:

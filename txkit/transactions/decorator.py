@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, NoReturn, TypeVar, Unpack, overload
 
-from txkit.transactions.scope import Scope, current_scope, scope_listeners
+from txkit.transactions.scope import Scope, current_scope, runner, scope_listeners
 from txkit.transactions.settings import Attributes, Settings
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -15,6 +16,9 @@ FROM_CLASS = "__transactional_from_class__"  # on a method that has its class's 
 BEHIND_PROXY = "__behind_proxy__"  # on a @service class
 
 method_names: set[str] = set()  # lets the trace spot an override that lost its decorator
+
+# The object and the method that a proxy is calling, if other decorators stand in between.
+proxy_call: ContextVar[tuple[object, str] | None] = ContextVar("proxy_call", default=None)
 
 
 @overload
@@ -30,10 +34,17 @@ def transactional(target: Any = None, /, **attributes: Unpack[Attributes]) -> An
     settings = Settings(**attributes)
 
     def decorate(target: Any) -> Any:
+        if isinstance(target, type) and issubclass(target, BaseException):
+            raise TypeError(
+                f"Name the rule for {target.__name__}: "
+                "@transactional(rollback_for=...) or @transactional(no_rollback_for=...)."
+            )
         if isinstance(target, type):
             return _decorate_class(target, settings)
         if isinstance(target, staticmethod | classmethod):
             return type(target)(_decorate_function(target.__func__, settings))
+        if isinstance(target, property):
+            raise TypeError("Write @transactional below @property, next to the function.")
         if not callable(target):
             raise TypeError(
                 f"@transactional goes on a function or a class, not on {target!r}. "
@@ -48,15 +59,27 @@ class transaction:
     """`with transaction(...):` is @transactional for a block, with the same attributes."""
 
     def __init__(self, *ordered: Any, **attributes: Unpack[Attributes]) -> None:
+        if ordered and callable(ordered[0]):
+            self(ordered[0])
         self.settings = Settings(*ordered, **attributes)
+        self._open: list[Scope] = []  # it may be entered again, and by several threads
+
+    def __call__(self, target: object) -> NoReturn:
+        raise TypeError("transaction() is for a `with` block. The decorator is @transactional.")
 
     def __enter__(self) -> None:
-        Scope("with transaction()", self.settings)
+        self._open.append(Scope("with transaction()", self.settings))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         scope = current_scope()
-        assert scope is not None, "a transaction ends in the thread and task that began it"
-        scope.leave(error)
+        if scope is not None and scope in self._open:
+            self._open.remove(scope)
+            scope.leave(error)
+        else:
+            own = [each for each in self._open if each.owner is runner()]
+            scope = (own or self._open)[-1]
+            self._open.remove(scope)
+            scope.leave_out_of_turn(error)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -74,9 +97,7 @@ def wrap(
     def in_scope(*args: Any, **kwargs: Any) -> Any:
         receiver = args[0] if is_method and args else None
         if receiver is not None and getattr(type(receiver), BEHIND_PROXY, False):
-            # The proxy calls the bare function, so this call came some other way.
-            note_bypass(function, name)
-            return function(*args, **kwargs)
+            return behind_proxy(*args, **kwargs)
         scope = Scope(name, settings, receiver)
         try:
             result = function(*args, **kwargs)
@@ -86,11 +107,27 @@ def wrap(
             raise
         return result
 
+    def behind_proxy(*args: Any, **kwargs: Any) -> Any:
+        call = proxy_call.get()
+        if call is None or call[0] is not args[0] or call[1] != function.__name__:
+            note_bypass(function, name)
+            return function(*args, **kwargs)
+        token = proxy_call.set(None)  # what the method calls on self does not come by the proxy
+        try:
+            with Scope(name, settings):
+                return function(*args, **kwargs)
+        finally:
+            proxy_call.reset(token)
+
     return in_scope
 
 
+def is_public(name: str) -> bool:
+    return name == "__call__" or not name.startswith("_")
+
+
 def note_bypass(function: Callable[..., Any], name: str) -> None:
-    trap = "private" if function.__name__.startswith("_") else "self_invocation"
+    trap = "self_invocation" if is_public(function.__name__) else "private"
     for listener in scope_listeners():
         listener.noted(trap, name)
 
@@ -121,19 +158,24 @@ def _decorate_class(cls: type, settings: Settings) -> type:
     setattr(cls, SETTINGS, settings)
     _decorate_methods(cls)
     own_hook = vars(cls).get("__init_subclass__")
+    if getattr(own_hook, "__module__", None) == __name__:  # the class is decorated again
+        return cls
 
     def init_subclass(subclass: type, /, **options: Any) -> None:
-        parent: Any = super(cls, subclass)
+        # Not always cls: @dataclass(slots=True) replaces a class by a copy.
+        owner = next(c for c in subclass.__mro__ if vars(c).get("__init_subclass__") is hook)
+        parent: Any = super(owner, subclass)
         (own_hook.__get__(None, subclass) if own_hook else parent.__init_subclass__)(**options)
         _decorate_methods(subclass)
 
-    cls.__init_subclass__ = classmethod(init_subclass)  # type: ignore[method-assign, assignment]
+    hook: Any = classmethod(init_subclass)
+    cls.__init_subclass__ = hook  # type: ignore[method-assign]
     return cls
 
 
 def _decorate_methods(cls: type) -> None:
     for name, method in list(vars(cls).items()):
-        if inspect.isfunction(method) and not name.startswith("_"):
+        if inspect.isfunction(method) and is_public(name):
             if getattr(method, FROM_CLASS, False):  # a parent's settings, which these replace
                 method = method.__wrapped__  # type: ignore[attr-defined]
             if not hasattr(method, SETTINGS):

@@ -11,7 +11,7 @@ from txkit.engines.database import Database
 from txkit.engines.link import Link, link_of
 from txkit.errors import CannotCreateTransaction, TransactionTimedOut
 from txkit.options import Isolation
-from txkit.transactions.sessions import TransactionSession
+from txkit.transactions.sessions import TransactionConnection, TransactionSession
 from txkit.transactions.settings import Settings
 
 
@@ -46,7 +46,7 @@ class Transaction:
         """The connection is taken at first need, so an empty transaction costs nothing."""
         if self._session is None:
             try:
-                self._connection = self.database.engine.connect()
+                self._connection = TransactionConnection(self.database.engine)
             except exc.TimeoutError as error:
                 raise CannotCreateTransaction(
                     f"{self.name} got no connection: all of the pool's are in use."
@@ -54,7 +54,9 @@ class Transaction:
             link = self.link = link_of(self._connection)
             link.configure(self.isolation, self.settings.read_only)
             link.label, link.deadline, link.managed = self.name, self.deadline, True
-            self._session = TransactionSession(self._connection, self.settings.read_only)
+            self._session = TransactionSession(
+                self._connection, self.settings.read_only, self.callbacks
+            )
         return self._session
 
     def is_open(self) -> bool:
@@ -92,7 +94,7 @@ class Transaction:
                 Session.rollback(self._session)
             Session.close(self._session)
             if not self._connection.invalidated:
-                self._connection.rollback()
+                Connection.rollback(self._connection)
                 link.rollback()  # SQLite stays in a transaction whose COMMIT failed
                 link.configure(Isolation.DEFAULT, False)
         except BaseException as error:
@@ -101,7 +103,7 @@ class Transaction:
             if not isinstance(error, Exception):
                 raise
         finally:
-            self._connection.close()
+            Connection.close(self._connection)
 
     def savepoint(self, name: str) -> Savepoint:
         session = self.session()
@@ -122,6 +124,8 @@ class Transaction:
 
     def roll_back_to(self, savepoint: Savepoint) -> None:
         assert self.link is not None
+        if self._connection.closed:  # the link may be another transaction's by now
+            return
         del self.callbacks[savepoint.callbacks :]
         self.doom = None
         try:

@@ -10,7 +10,15 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
-from txkit.transactions.decorator import BEHIND_PROXY, FROM_CLASS, SETTINGS, name_of, wrap
+from txkit.transactions.decorator import (
+    BEHIND_PROXY,
+    FROM_CLASS,
+    SETTINGS,
+    is_public,
+    name_of,
+    proxy_call,
+    wrap,
+)
 from txkit.transactions.scope import Backdrop, scope_listeners
 from txkit.transactions.settings import Settings
 
@@ -21,6 +29,8 @@ _TARGET = "__proxy_target__"
 
 def service(cls: C) -> C:
     """Hand out the instances of a class behind a proxy, as Spring does with a bean."""
+    if not isinstance(cls, type):
+        raise TypeError(f"@service goes on a class and takes no arguments, not {cls!r}.")
     _refuse_final(cls)
     setattr(cls, BEHIND_PROXY, True)
     cls.__new__ = staticmethod(_new)  # type: ignore[method-assign]
@@ -51,26 +61,42 @@ def _proxy_class(cls: type) -> type:
     methods = {
         name: _intercept(cls, name, method)
         for name, method in inspect.getmembers_static(cls, inspect.isfunction)
-        if not name.startswith("_")
+        if is_public(name)
     }
 
     def get(proxy: object, name: str) -> Any:
         if name in methods:
             return methods[name].__get__(proxy)
-        return type(proxy) if name == "__class__" else getattr(_target(proxy), name)
+        if name == "__class__":
+            return type(proxy)
+        return _forward(getattr, name, _target(proxy), name)  # it may be a property
 
-    return type(cls)(
+    proxy_class: type = type(cls)(
         f"{cls.__name__}Proxy",
         (cls,),
         {
             "__module__": cls.__module__,
             "__init__": lambda *args, **kwargs: None,  # the target has been through it
             "__getattribute__": get,
-            "__setattr__": lambda proxy, name, value: setattr(_target(proxy), name, value),
+            "__setattr__": lambda proxy, name, value: _forward(
+                setattr, name, _target(proxy), name, value
+            ),
             "__delattr__": lambda proxy, name: delattr(_target(proxy), name),
             "__repr__": lambda proxy: f"<proxy of {cls.__name__}>",
         },
     )
+    if "__call__" in methods:  # Python looks for this one on the class
+        proxy_class.__call__ = methods["__call__"]  # type: ignore[method-assign]
+    return proxy_class
+
+
+def _forward(method: Method, name: str, target: object, /, *args: Any, **kwargs: Any) -> Any:
+    """Call the real object, and let a @transactional that lies under other decorators work."""
+    token = proxy_call.set((target, name))
+    try:
+        return method(target, *args, **kwargs)
+    finally:
+        proxy_call.reset(token)
 
 
 def _intercept(cls: type, name: str, method: Method) -> Method:
@@ -88,16 +114,18 @@ def _intercept(cls: type, name: str, method: Method) -> Method:
 
         return not_overridden
 
-    call = wrap(bare, label, settings) if settings else bare
+    # Under @retry, say, each attempt needs a transaction of its own: the order must stay.
+    is_covered = hasattr(bare, SETTINGS)
+    call = wrap(bare, label, settings) if settings and not is_covered else None
 
     @wraps(method)
     def overridden(proxy: object, /, *args: Any, **kwargs: Any) -> Any:
         target = _target(proxy)
-        if settings:
+        if call:
             result = call(target, *args, **kwargs)
         else:
             with Backdrop(label):
-                result = call(target, *args, **kwargs)
+                result = _forward(bare, name, target, *args, **kwargs)
         return proxy if result is target else result
 
     return overridden

@@ -64,6 +64,11 @@ def current_scope() -> Scope | None:
     return scope if scope is not None and scope.owner is runner() else None
 
 
+def in_transaction() -> bool:
+    scope = current_scope()
+    return scope is not None and scope.transaction is not None
+
+
 class Scope:
     rollback_only = False
     why: Why | None = None
@@ -118,7 +123,7 @@ class Scope:
 
     def autocommit_session(self) -> AutocommitSession:
         if self._session is None:
-            self._session = AutocommitSession(current(), self.name)
+            self._session = AutocommitSession(current(), in_transaction, self.name)
         return self._session
 
     def leave(self, error: BaseException | None) -> None:
@@ -151,11 +156,34 @@ class Scope:
         if self.action is Action.BEGIN and self.why is None and self.transaction:
             self._call_back(self.transaction)
 
+    def leave_out_of_turn(self, error: BaseException | None) -> None:
+        """End a scope that is not the innermost, as a block in a generator may be."""
+        innermost = later = _current.get()
+        while later and later.parent is not self:
+            later = later.parent
+        try:
+            if later:
+                later.parent = self.parent
+                shared = self.transaction if later.transaction is self.transaction else None
+                if shared and self.action is not _JOIN:
+                    refusal = IllegalTransactionState(
+                        f"{self.name} ended while {later.name} was still using its transaction. "
+                        "Do not yield inside the block: return a list."
+                    )
+                    shared.session()  # so that what `later` does next finds it closed
+                    self.rollback_only = True
+                    self.leave(refusal)
+                    shared.doom = Doom(self.name, refusal)
+                    raise refusal from error
+            self.leave(error)
+        finally:
+            _current.set(innermost)
+
     def _finish(self, error: BaseException | None) -> None:
         transaction = self.transaction
         if transaction is None:
             if self._session:
-                self._session.close()
+                self._session.retire()
             return
         if error is not None and self.settings.ruling(error).rolls_back:
             self.why = Why.RULE

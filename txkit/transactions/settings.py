@@ -56,8 +56,13 @@ class Settings:
         timeout: float | None = None,
         rollback_for: Rule = (),
         no_rollback_for: Rule = (),
+        **unknown: object,
     ) -> None:
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+        for name in unknown:
+            choices = ", ".join(Attributes.__annotations__)
+            raise TypeError(f"Unknown attribute {name!r}. Choose from: {choices}.")
+        is_number = isinstance(timeout, int | float) and not isinstance(timeout, bool)
+        if timeout is not None and not (is_number and timeout >= 0):
             raise ValueError(
                 f"timeout is a number of seconds, or None for no limit, not {timeout!r}."
             )

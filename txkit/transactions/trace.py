@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from txkit.display import Shown
 from txkit.engines.link import Link, Reply, listening
-from txkit.engines.sqltext import Kind, keywords, kind_of
+from txkit.engines.sqltext import Kind, kind_of, split
 from txkit.options import Isolation, Propagation, level_in_effect
 from txkit.transactions.decorator import BEHIND_PROXY, SETTINGS, method_names
 from txkit.transactions.physical import Transaction
@@ -102,12 +102,25 @@ def trace() -> Iterator[Trace]:
 class _Lane:
     number: int
     pending: list[Statement] = field(default_factory=list)
-    savepoints: dict[str, int] = field(default_factory=dict)
+    savepoints: list[tuple[str, int]] = field(default_factory=list)  # with the writes before each
 
     def settle(self, kept: bool, since: int = 0) -> None:
         for write in self.pending[since:]:
             write.fate = "kept" if kept else "undone"
         del self.pending[since:]
+
+    def follow_savepoint(self, kind: Kind, sql: str) -> None:
+        """A name may be used again, and then means the latest savepoint that has it."""
+        name = split(sql)[0].split()[-1].strip("\"'`").upper()
+        if kind is Kind.SAVEPOINT:
+            self.savepoints.append((name, len(self.pending)))
+            return
+        while self.savepoints and self.savepoints[-1][0] != name:
+            self.savepoints.pop()
+        if kind is Kind.RELEASE:
+            del self.savepoints[-1:]
+        else:
+            self.settle(kept=False, since=self.savepoints[-1][1] if self.savepoints else 0)
 
 
 class _Recorder(ScopeListener):
@@ -216,12 +229,8 @@ class _Recorder(ScopeListener):
             statement.fate = "pending" if lane else "kept"
             if lane:
                 lane.pending.append(statement)
-        if lane and not reply.error:
-            savepoint = keywords(sql).rstrip("; ").rpartition(" ")[2]
-            if kind is Kind.SAVEPOINT:
-                lane.savepoints[savepoint] = len(lane.pending)
-            elif kind is Kind.ROLLBACK_TO:
-                lane.settle(kept=False, since=lane.savepoints.get(savepoint, 0))
+        if lane and not reply.error and kind in (Kind.SAVEPOINT, Kind.RELEASE, Kind.ROLLBACK_TO):
+            lane.follow_savepoint(kind, sql)
         if link in self.lanes and not link.is_open():
             committed = kind is not Kind.ROLLBACK and not (reply.error or reply.rolled_back)
             self.lanes.pop(link).settle(kept=committed)

@@ -1,5 +1,6 @@
 """Lesson 13."""
 
+import inspect
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +13,6 @@ from txkit.exercises.lessons.stand_ins import (
     Unreachable,
     accept,
     balances,
-    decline,
     orders,
     stock,
     time_out,
@@ -109,20 +109,28 @@ def relay_runs_again() -> Quiz:
     )
 
 
+def _notebooks_own(answer: Service, name: str, otherwise: type[Exception]) -> type[Exception]:
+    """The exception that the set-up cell defines: an answer may catch it, as the lesson does."""
+    found: type[Exception] = getattr(inspect.unwrap(answer), "__globals__", {}).get(name, otherwise)
+    return found
+
+
 @exercise
 def lose_no_message(deliver: Service) -> str:
     waiting = ["order 1", "order 2", "order 3"]
     sent: list[str] = []
 
-    def send_only_one(message: str) -> None:
-        if sent:
-            raise Unreachable
+    def fail_at_the_second(message: str) -> None:
+        if message == waiting[1]:
+            raise _notebooks_own(deliver, "MailServerDown", Unreachable)
         sent.append(message)
 
     with scratch("postgres", sql=OUTBOX) as db:
         for message in waiting:
             db.execute("INSERT INTO outbox (message) VALUES (:message)", message=message)
-        runs = [attempt(deliver, send_only_one), attempt(deliver, sent.append)]
+        # An update moves the first row to the end, so only ORDER BY gives the right order.
+        db.execute("UPDATE outbox SET message = message WHERE id = 1")
+        runs = [attempt(deliver, fail_at_the_second), attempt(deliver, sent.append)]
         require(
             set(sent) == set(waiting),
             _(
@@ -205,6 +213,9 @@ class _Card:
 def no_monitor_no_charge(buy: Service) -> str:
     rival = "UPDATE product SET stock = stock - 1 WHERE id = 2 AND stock > 0"
 
+    def decline(db: Database) -> None:
+        raise _notebooks_own(buy, "PaymentDeclined", Declined)
+
     def outcome(meanwhile: Service) -> tuple[Attempt, tuple[bool, int, int, int]]:
         with scratch("postgres", "shop") as db:
             card = _Card(db, partial(meanwhile, db))
@@ -220,7 +231,7 @@ def no_monitor_no_charge(buy: Service) -> str:
     sold = (True, 1, 1, 0)
     bought, end = outcome(lambda db: None)
     require(end == sold, _("A sale must charge once, save the order and lower the stock."), bought)
-    bought, end = outcome(lambda db: decline())
+    bought, end = outcome(decline)
     require(
         end == (False, 0, 0, 1),
         _("A declined card must raise, and leave no order, no refund and the stock as it was."),

@@ -83,14 +83,15 @@ def mistyped_coupon(check_out: Service) -> str:
             mistyped,
             db.tables("payment"),
         )
-        declined = attempt(check_out, 2, "TEN", decline)
-        require(
-            isinstance(declined.error, Declined)
-            and (orders(db), payments(db)) == ([1], {1: 80_00})
-            and db.rows("SELECT * FROM coupon"),
-            _("A declined payment must raise, save nothing and leave the coupon unused."),
-            declined,
-        )
+        for code in ("TEN", "TNE"):
+            declined = attempt(check_out, 2, code, decline)
+            require(
+                isinstance(declined.error, Declined)
+                and (orders(db), payments(db)) == ([1], {1: 80_00})
+                and db.rows("SELECT * FROM coupon"),
+                _("A declined payment must raise, save nothing and leave the coupon unused."),
+                declined,
+            )
         paid = attempt(check_out, 3, "TEN", accept)
         require(
             paid.error is None
@@ -129,10 +130,16 @@ def stock_from_nowhere(take_back: Service) -> str:
         "postgres", "shop", f"{sold}; CREATE TABLE dispute (id INT REFERENCES payment)"
     ) as db:
         db.execute("INSERT INTO dispute VALUES (1)")
-        refused = attempt(take_back, 1, accept)
+        refunds: list[int] = []
+        refused = attempt(take_back, 1, lambda: refunds.append(1))
         require(
             refused.error and stock(db) == [5, 1],
             _("A disputed payment cannot be deleted. That return must raise and change nothing."),
+            refused,
+        )
+        require(
+            not refunds,
+            _("The return was refused, yet the customer got the refund."),
             refused,
         )
     return _("A return happens whole, or not at all.")

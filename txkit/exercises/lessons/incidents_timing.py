@@ -120,6 +120,12 @@ def missing_invoices(sell: Service) -> str:
             _("A declined payment must raise, and leave no order and no job for the worker."),
             declined,
         )
+        queued = attempt(sell, 3, accept, lambda job: None)  # a worker that has yet to start
+        require(
+            not db.rows("SELECT * FROM invoice WHERE order_id = 3"),
+            _("The invoice must still be written by the worker, through `submit`."),
+            queued,
+        )
     return _("However quick the worker is, it finds the order.")
 
 

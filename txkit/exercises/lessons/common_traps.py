@@ -18,6 +18,12 @@ from txkit.transactions.proxy import service
 DEBIT = "UPDATE account SET balance_cents = balance_cents - 10000 WHERE id = 1"
 CREDIT = "UPDATE account SET balance_cents = balance_cents + 10000 WHERE id = 2"
 UNTOUCHED, MOVED = (500_00, 300_00), (400_00, 400_00)
+# Each stops a transfer of 100 € from A to B at another point: its debit, its credit, its commit.
+OBSTACLES = (
+    "CHECK (id <> 1 OR balance_cents = 50000)",
+    "CHECK (id <> 2 OR balance_cents = 30000)",
+    "UNIQUE (balance_cents) DEFERRABLE INITIALLY DEFERRED",
+)
 
 
 class NoSuchAccount(Exception):
@@ -152,13 +158,26 @@ def _require_clean_failure(call: Callable[..., object], *args: object) -> None:
         )
 
 
+def _require_all_or_nothing(transfer: Callable[..., object], *args: object) -> None:
+    """A missing account alone would let through an answer that only reorders its writes."""
+    for obstacle in OBSTACLES:
+        refusal = f"ALTER TABLE account ADD CONSTRAINT refused {obstacle}"
+        with scratch("postgres", "bank", refusal) as db:
+            refused = attempt(transfer, *args)
+            require(
+                _balances(db) == UNTOUCHED and not db.rows("SELECT * FROM audit_log"),
+                _("The check made the database refuse this transfer, but part of it was kept."),
+                refused,
+            )
+
+
 @exercise
 def pay_each_wage_alone(pay_all: Callable[..., object]) -> str:
     with scratch("postgres", "bank") as db:
         paid = attempt(pay_all, [(2, 100_00), (9, 50_00), (2, 20_00)])
         evidence = paid, db.tables("account")
         require(
-            sum(_balances(db)) == sum(UNTOUCHED),
+            sum(_balances(db)) >= sum(UNTOUCHED),
             _("The wage for account 9 failed, but its debit was kept."),
             *evidence,
         )
@@ -170,6 +189,7 @@ def pay_each_wage_alone(pay_all: Callable[..., object]) -> str:
         require(
             paid.value == [9], _("`pay_all` must return the unpaid accounts, here `[9]`."), paid
         )
+    _require_all_or_nothing(pay_all, [(2, 100_00)])
     return _("Each wage is paid whole or not at all, whatever becomes of the others.")
 
 
@@ -195,6 +215,7 @@ def swallow_only_the_memo(send: Callable[..., object]) -> str:
                 _("The database refused the memo. The transfer must be saved, with no error."),
                 sent,
             )
+    _require_all_or_nothing(send, 2, 100_00, "rent")
     return _("A failed transfer is undone and reported, and a failed memo costs only the memo.")
 
 

@@ -92,16 +92,19 @@ def sell_each_once(buy: Callable[[int, int], object]) -> str:
 
 @exercise
 def stay_within_the_licence(activate: Callable[[int], object]) -> str:
-    def admits(seats: int, message: str) -> None:
+    def admits(taken: int, seats: int, message: str) -> None:
         def adds_up(db: Database) -> bool:
             admitted = [user for user in (11, 12) if race.answers[f"user{user}"]]
             active = [user for (user,) in db.rows("SELECT id FROM users WHERE active ORDER BY id")]
-            return len(active) == seats and active == [*range(1, 11), *admitted]
+            return len(active) == seats and active == [*range(1, taken + 1), *admitted]
 
         race = Race({f"user{user}": partial(activate, user) for user in (11, 12)})
         licence = f"CREATE TABLE licence (seats INTEGER); INSERT INTO licence VALUES ({seats})"
-        race.require(adds_up, message, "users", licence)
+        users = f"UPDATE users SET active = (id <= {taken})"
+        race.require(adds_up, message, "users", f"{licence}; {users}")
 
-    admits(11, _("With one seat free, one user must get it, and the other `False`."))
-    admits(12, _("With two seats free, both users must get one."))
+    admits(10, 11, _("With one seat free, one user must get it, and the other `False`."))
+    admits(10, 12, _("With two seats free, both users must get one."))
+    # Locking the active users holds only while there is one to lock.
+    admits(0, 1, _("With one seat and no active user yet, only one user may get it."))
     return _("In every order, the free seats are filled, and no more.")

@@ -90,13 +90,14 @@ def choose_the_attributes(stock_report: Callable[[Callable[[], object]], object]
             ),
             delivered,
         )
+        timed = attempt(stock_report, note_timeout)
+        require(timeouts, _("`{name}` was never called.", name="meanwhile"), timed)
         written = attempt(stock_report, lambda: sql("INSERT INTO audit_log VALUES ('report')"))
         require(
             written.error and error_code(written.error) == READ_ONLY_VIOLATION,
             _("`meanwhile` wrote in the report's transaction. The database must refuse that."),
             written,
         )
-        timed = attempt(stock_report, note_timeout)
         require(
             timeouts == [30],
             _("The report's transaction must have a timeout of 30 seconds."),
@@ -167,6 +168,13 @@ def _the_reply_follows_the_commit(controller: Any, db: Database) -> None:
             "looks for the order from another session: that is the `SELECT id FROM orders` below."
         ),
         bought,
+    )
+    statuses: list[int] = []
+    refused = attempt(controller.post_order, UNPAYABLE, 1, ENOUGH, statuses.append)
+    require(
+        201 not in statuses,
+        _("The order failed, and yet the controller reported success with `reply(201)`."),
+        refused,
     )
 
 

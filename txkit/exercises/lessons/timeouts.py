@@ -141,6 +141,12 @@ def _require_patience_with_a_limit(order: Callable[..., object], *args: object) 
             ),
             delayed,
         )
+        lanes = {write.lane for write in delayed.trace.writes}
+        require(
+            len(lanes) == 1 and None not in lanes,
+            _("The order and the change of stock must share one transaction."),
+            delayed,
+        )
 
 
 @exercise

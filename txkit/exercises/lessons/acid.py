@@ -122,6 +122,11 @@ def keep_the_total(transfer: Callable[[int, int, int], object]) -> str:
                 _("When an account does not exist, the caller must get an exception."),
                 refused,
             )
+            require(
+                not isinstance(refused.error, NameError),
+                _("The exception is an accident: your code uses a name that is not defined."),
+                refused,
+            )
         for source, target, cents, after in [
             (1, 2, 100_00, (*SENT, 0)),
             (2, 7, 50_00, (400_00, 350_00, 50_00)),

@@ -66,6 +66,11 @@ def statement_adds_up(statement: Callable[[Callable[[], None]], object]) -> str:
             _("The bank holds 80000 cents, but the statement says `{total}`.", total=tried.value),
             tried,
         )
+        require(
+            db.rows("SELECT * FROM audit_log"),
+            _("The statement must still write its line to `audit_log`."),
+            tried,
+        )
         db.execute("UPDATE account SET balance_cents = 12300")
         again = attempt(statement, lambda: None)
         require(again.value == 246_00, _("The total must come from the two accounts."), again)

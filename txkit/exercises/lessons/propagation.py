@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from txkit.engines.database import unobserved
 from txkit.engines.scratch import scratch
 from txkit.exercises.checking import attempt, exercise, require
 from txkit.exercises.quizzes import Quiz, prediction
@@ -135,11 +136,22 @@ def keep_the_attempt(checkout: Callable[[int, Callable[[], None]], object]) -> s
 def skip_the_bad_order(import_orders: Callable[..., object]) -> str:
     batch = [(1, 2), (2, 99), (3, 1)]
     state = "SELECT id, (SELECT stock FROM product WHERE id = 1) FROM orders ORDER BY id"
+    seen_by_confirm: list[int] = []
+
+    def confirm() -> None:
+        with unobserved():
+            seen_by_confirm.append(sql("SELECT count(*) FROM orders").scalar_one())
+
     with scratch("postgres", "shop") as db:
-        confirmed = attempt(import_orders, batch, lambda: None)
+        confirmed = attempt(import_orders, batch, confirm)
         require(
             confirmed.error is None and db.rows(state) == [(1, 2), (3, 2)],
             _("Order 2 asks for too much. Orders 1 and 3, and only those, must be saved."),
+            confirmed,
+        )
+        require(
+            seen_by_confirm == [2],
+            _("Call `confirm` once, at the end, when the orders have been written."),
             confirmed,
         )
     with scratch("postgres", "shop") as db:

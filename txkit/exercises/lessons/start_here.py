@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from txkit.engines.scratch import scratch
 from txkit.exercises.checking import attempt, exercise, require
+from txkit.exercises.lessons.what_is_a_transaction import REFUSE_SECOND_UPDATE, require_untouched
 from txkit.exercises.quizzes import Quiz, prediction
 from txkit.language import _
 from txkit.transactions.context import sql
@@ -52,4 +53,6 @@ def first_transaction(pay_b: Callable[[Callable[[], None]], object]) -> str:
             confirmed,
             db.tables("account"),
         )
+    with scratch("sqlite", "bank", REFUSE_SECOND_UPDATE) as db:
+        require_untouched(db, attempt(pay_b, lambda: None))
     return _("Now the transfer happens completely or not at all.")

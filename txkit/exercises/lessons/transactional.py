@@ -12,7 +12,7 @@ from txkit.exercises.checking import attempt, exercise, require
 from txkit.exercises.quizzes import Quiz, prediction
 from txkit.language import _
 from txkit.transactions.context import sql
-from txkit.transactions.decorator import transaction, transactional
+from txkit.transactions.decorator import BEHIND_PROXY, transaction, transactional
 from txkit.transactions.proxy import service
 
 _SAVE_ORDER = "INSERT INTO orders (id, product_id) VALUES (1, 1)"
@@ -168,6 +168,10 @@ def write_the_wrapper(atomic: Callable[[Engine, Callable[..., int]], Callable[..
 
 @exercise
 def mend_the_checkout(checkout: Any) -> str:
+    require(
+        getattr(checkout, BEHIND_PROXY, False),
+        _("Keep `@service`: in Spring, the call goes through a proxy."),
+    )
     with scratch("postgres", "shop") as db:
         seen_when_sent: list[tuple[int, int]] = []
 
@@ -200,5 +204,12 @@ def mend_the_checkout(checkout: Any) -> str:
             seen_when_sent == [(1, 4)],
             _("The confirmation was sent before the commit, which could still have failed."),
             paid,
+        )
+    with scratch("postgres", "shop", "UPDATE product SET stock = 0") as db:
+        sold_out = attempt(checkout.buy, 1, lambda: None, lambda order_id: None)
+        require(
+            _orders_and_stock(db) == (0, 0),
+            _("With no stock left, the update failed, but the order was saved."),
+            sold_out,
         )
     return _("The order is all or nothing, and the customer hears of it only once it is final.")

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from txkit.engines.database import Database
 from txkit.engines.link import link_of
 from txkit.engines.scratch import scratch
-from txkit.exercises.checking import attempt, exercise, require
+from txkit.exercises.checking import Attempt, attempt, exercise, require
 from txkit.exercises.quizzes import Quiz, prediction
 from txkit.language import _
 from txkit.transactions.context import sql
@@ -17,6 +17,13 @@ from txkit.transactions.decorator import transaction
 DEBIT = "UPDATE account SET balance_cents = balance_cents - 10000 WHERE id = 1"
 CREDIT = "UPDATE account SET balance_cents = balance_cents + 10000 WHERE id = 2"
 UNTOUCHED, HALF_DONE, SENT = (500_00, 300_00), (400_00, 300_00), (400_00, 400_00)
+
+# Moving `confirm()` to the top hides one failure, but only a transaction survives this one.
+REFUSE_SECOND_UPDATE = """
+CREATE TRIGGER refuse BEFORE UPDATE ON account
+WHEN (SELECT sum(balance_cents) FROM account) <> 80000
+BEGIN SELECT RAISE(ABORT, 'the second update is refused'); END
+"""
 
 
 class TransferFailed(Exception):
@@ -29,6 +36,15 @@ def fail() -> None:
 
 def balances(db: Database) -> tuple[int, ...]:
     return tuple(cents for (cents,) in db.rows("SELECT balance_cents FROM account ORDER BY id"))
+
+
+def require_untouched(db: Database, refused: Attempt) -> None:
+    require(
+        balances(db) == UNTOUCHED,
+        _("The second update failed, and the first was kept. Put both in one transaction."),
+        refused,
+        db.tables("account"),
+    )
 
 
 def _endings() -> dict[Hashable, str]:
@@ -126,6 +142,13 @@ def end_it_properly(send: Callable[[Connection, Callable[[], None]], object]) ->
             sent,
             db.tables("account"),
         )
+    with (
+        scratch("sqlite", "bank", REFUSE_SECOND_UPDATE) as db,
+        db.autocommitting.connect() as connection,
+    ):
+        refused = attempt(send, connection, lambda: None)
+        require(not link_of(connection).is_open(), still_open, refused)
+        require_untouched(db, refused)
     return _("Success ends in a commit, and failure in a rollback.")
 
 

@@ -283,3 +283,83 @@ def test_compare_names_the_weakest_safe_level():
     }
     assert table["sqlite", "read uncommitted"].safe is False
     assert "weakest level" in repr(table)
+
+
+FOUR = (
+    "setup: CREATE TABLE t (id INT PRIMARY KEY, n INT)\n"
+    "setup: INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0)\n"
+)
+
+
+def test_every_schedule_finds_the_rows_lying_in_the_same_order():
+    """Left to DELETE and INSERT, row 1 would not always come first once the page is full."""
+    churn = "B: UPDATE t SET n = n + 1 WHERE id = 4\n" * 6
+    wide = "setup: ALTER TABLE t ADD pad TEXT DEFAULT repeat('x', 150); UPDATE t SET pad = pad\n"
+    found = txkit.explore(
+        FOUR + wide + "A: UPDATE t SET n = -1 WHERE id = (SELECT id FROM t LIMIT 1)\n"
+        f"{churn}C: SELECT 1\nC: SELECT 2",
+        "postgres",
+        invariant=lambda db: db.rows("SELECT id FROM t WHERE n = -1") == [(1,)],
+    )
+    assert (found.schedules, found.violations, found.anomalous) == (252, 0, 0)
+
+
+@pytest.mark.parametrize("query", ["array_agg(id) FROM t", "id FROM t ORDER BY n < 9"])
+def test_an_order_that_the_query_does_not_promise_is_no_anomaly(query):
+    bump = "{}: UPDATE t SET n = 1 WHERE id = {}\n".format
+    script = f"A: SELECT {query}\nB: BEGIN\n{bump('B', 1)}{bump('B', 3)}B: COMMIT\n{bump('C', 2)}"
+    found = txkit.explore(FOUR + script, "postgres")
+    assert (found.anomalous, found.unjudged, found.safe) == (0, 1, None)
+
+
+def four_rows(db):
+    db.execute(FOUR.replace("\nsetup:", ";").removeprefix("setup:"))
+
+
+def set_rows(*ids):
+    for row in ids:
+        sql("UPDATE t SET n = 1 WHERE id = :row", row=row)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_returned_rows_are_compared_whatever_their_order(whole):
+    both = transactional(set_rows) if whole else set_rows
+    work = {
+        "A": lambda: sql("SELECT id, n FROM t").all(),
+        "B": lambda: both(1, 3),
+        "C": lambda: set_rows(2),
+    }
+    assert txkit.explore(work, "postgres", setup=four_rows).safe is whole
+
+
+def test_work_that_never_ran_is_not_safe():
+    async def later():
+        withdraw()
+
+    for function in (later, lambda: withdraw):
+        found = txkit.explore({"A": function, "B": function}, "sqlite", setup="bank")
+        assert found.safe is None
+        assert found.doubtful.raised["A"].startswith("TypeError")
+
+
+def test_a_wait_that_would_hang_for_ever_is_not_safe(engine):
+    @transactional
+    def crossed(first, second):
+        set_rows(first)
+        with transaction(propagation="REQUIRES_NEW"):
+            set_rows(second)
+
+    work = {"A": lambda: crossed(1, 2), "B": lambda: crossed(2, 1)}
+    found = txkit.explore(work, engine, setup=four_rows)
+    assert found.safe is None
+    assert any(error.startswith("SelfDeadlock") for error in found.doubtful.raised.values())
+
+
+def test_a_lock_timeout_set_by_a_parameter_fires():
+    @transactional
+    def impatient():
+        sql("SELECT set_config(:name, '10ms', true)", name="lock_timeout")
+        set_rows(1)
+
+    found = txkit.explore({"A": impatient, "B": impatient}, "postgres", setup=four_rows)
+    assert (found.schedules, found.aborted) == (14, 6)

@@ -142,3 +142,80 @@ def test_the_magics():
     with pytest.raises(ValueError, match="--on postgres"):
         shell.run_cell_magic("play", "--engine sqlite", "A: SELECT 1")
     InteractiveShell.clear_instance()
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"), [("DATE", "infinity"), ("DATE", "0044-03-15 BC"), ("TIME", "24:00:00")]
+)
+def test_a_value_that_python_cannot_hold_stays_as_text(kind, text):
+    run = txkit.play(
+        f"setup: CREATE TABLE t (n INT, x {kind}, y INT); INSERT INTO t VALUES (1, '{text}')\n"
+        "A: SELECT * FROM t\nA: UPDATE t SET n = 2 WHERE x = :x",
+        "postgres",
+    )
+    assert (run.steps[0].rows, run.steps[1].rowcount) == ([(1, text, None)], 1)
+    assert run.serializable
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "setup: CREATE SCHEMA other",
+        "setup: CREATE TABLE public.t (n INT)",
+        "A: SET LOCAL search_path = public",
+        "A: ALTER TABLE t SET SCHEMA public",
+        "A: ATTACH ':memory:' AS other",
+        "A: SELECT pg_terminate_backend(pg_backend_pid())",
+        "A: SET idle_in_transaction_session_timeout = 5",
+    ],
+)
+def test_what_could_not_be_judged_or_reset_is_refused(line):
+    with pytest.raises(txkit.ScriptError, match="Line 2: scripts do not support"):
+        txkit.play(f"A: SELECT 1\n{line}", "postgres")
+
+
+def test_a_column_may_be_called_schema_or_public():
+    script = "setup: CREATE TABLE t (schema INT, public INT)\nA: UPDATE t SET schema = t.public"
+    assert txkit.play(script, "postgres").serializable
+
+
+def test_drawn_sequence_values_do_not_carry_over():
+    script = "setup: CREATE SEQUENCE s CACHE 10\nA: SELECT lastval()\nA: SELECT nextval('s')"
+    for _ in range(2):
+        last, drawn = txkit.play(script, "postgres").steps
+        assert (last.error, drawn.rows) == ("55000", [(1,)])
+
+
+def test_the_set_up_may_change_the_journal_mode_of_a_used_database():
+    show = "A: PRAGMA journal_mode"
+    txkit.play(ROWS + "A: SELECT 1", "sqlite")
+    changed = txkit.play("setup: PRAGMA journal_mode = DELETE\n" + show, "sqlite")
+    assert changed.steps[0].rows == [("delete",)]
+    assert txkit.play(ROWS + show, "sqlite").steps[0].rows == [("wal",)]
+
+
+def test_rows_that_a_not_valid_constraint_refuses_are_put_back():
+    script = ROWS + "setup: ALTER TABLE t ADD CHECK (n > 0) NOT VALID\n" + bump("A", 1)
+    for _ in range(2):
+        run = txkit.play(script, "postgres")
+        assert (list(run.tables["t"].n), run.serializable) == ([1, 0, 0], True)
+
+
+def test_statistics_that_the_set_up_gathered_are_kept():
+    script = ROWS + "setup: ANALYZE t\nA: SELECT reltuples FROM pg_class WHERE oid = 't'::regclass"
+    assert [txkit.play(script, "postgres").steps[0].rows for _ in range(2)] == [[(3,)]] * 2
+
+
+def test_timings_are_no_anomaly():
+    run = txkit.play(ROWS + "A: EXPLAIN ANALYZE SELECT * FROM t", "postgres")
+    assert run.serializable is not False
+
+
+def test_a_deadlock_whose_victim_keeps_its_lock_is_played_once(monkeypatch):
+    from txkit.schedules.stage import Stage
+
+    runs, real = [], Stage.run
+    monkeypatch.setattr(Stage, "run", lambda *args, **kw: runs.append(1) or real(*args, **kw))
+    lock = "{}: SELECT pg_advisory_lock({})\n".format
+    run = txkit.play(lock("A", 1) + lock("B", 2) + lock("A", 2) + lock("B", 1), "postgres")
+    assert ([code for _, code in errors(run)], len(runs)) == (["40P01"], 1)

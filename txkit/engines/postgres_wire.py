@@ -13,13 +13,14 @@ from sqlalchemy import PoolProxiedConnection
 from txkit import limits
 from txkit.engines.link import Reply, Row
 from txkit.engines.postgres_link import PostgresLink
-from txkit.engines.sqltext import Kind, is_plain_begin, parameters, replace_parameters
+from txkit.engines.sqltext import Kind, is_plain_begin, parameters, quoted, replace_parameters
 from txkit.engines.wire import Values, Wire, too_many_rows
 from txkit.errors import PostgresUnavailable
 from txkit.options import Isolation
 
 _CHUNK, _FAILED = int(pq.ExecStatus.TUPLES_CHUNK), int(pq.ExecStatus.FATAL_ERROR)
 _ROWS, _SYNC = int(pq.ExecStatus.TUPLES_OK), int(pq.ExecStatus.PIPELINE_SYNC)
+_UNDECODABLE = (psycopg.DataError, NotImplementedError, ValueError)
 _CHUNK_ROWS = 10_000  # rows arrive in chunks, so that an endless result can be cut off
 
 
@@ -32,8 +33,10 @@ class PostgresWire(Wire):
         self._decoder = Transformer(self.link)
         self._prepared: dict[tuple[str, tuple[int, ...]], bytes | None] = {}
         self._begin_is_due = False
+        opening = "DISCARD SEQUENCES"  # the values that its last user drew or cached
         if isolation is not Isolation.DEFAULT:
-            self._pgconn.exec_(f"SET default_transaction_isolation = '{isolation}'".encode())
+            opening += f"; SET default_transaction_isolation = '{isolation}'"
+        self._pgconn.exec_(opening.encode())
 
     def is_open(self) -> bool:
         return self._begin_is_due or self.link.is_open()
@@ -49,6 +52,17 @@ class PostgresWire(Wire):
         if kind is Kind.COMMIT and not reply.error:
             reply.rolled_back = reply.native.command_status == b"ROLLBACK"
         return reply
+
+    def truncation(self, tables: Sequence[str]) -> list[str]:
+        # After DELETE, a full page is pruned now and then, and new rows fall into its gaps.
+        return [f"TRUNCATE {', '.join(map(quoted, tables))}"] if tables else []
+
+    def has_statistics(self, tables: Sequence[str]) -> bool:
+        names = ", ".join("'" + quoted(table).replace("'", "''") + "'" for table in tables)
+        counted = (
+            f"SELECT FROM pg_class WHERE oid = ANY (ARRAY[{names}]::regclass[]) AND reltuples > 0"
+        )
+        return self.demand([counted])[0].rowcount > 0
 
     def send_all(self, statements: Sequence[str]) -> list[Reply]:
         """Run statements in one round trip and one transaction, until one fails."""
@@ -91,7 +105,7 @@ class PostgresWire(Wire):
                 self._prepared[sql, types] = None if result.status == _FAILED else name
 
     def _receive(self, expected: int) -> list[Reply]:
-        pgconn, decoder = self._pgconn, self._decoder
+        pgconn = self._pgconn
         replies: list[Reply] = []
         rows: list[Row] = []
         first: PGresult | None = None
@@ -115,8 +129,7 @@ class PostgresWire(Wire):
             if status == _CHUNK:
                 first = first or result
                 if len(rows) <= limits.ROWS:
-                    decoder.set_pgresult(result)
-                    rows += decoder.load_rows(0, result.ntuples, tuple)
+                    rows += self._decode(result)
                 if len(rows) > limits.ROWS:
                     self.link.interrupt(too_many_rows())
             elif not (replies and replies[-1].error):
@@ -128,6 +141,25 @@ class PostgresWire(Wire):
         if replies[-1].error == "57014" and self.link.is_interrupted():
             raise psycopg.errors.QueryCanceled
         return replies
+
+    def _decode(self, result: PGresult) -> list[Row]:
+        self._decoder.set_pgresult(result)
+        try:
+            return self._decoder.load_rows(0, result.ntuples, tuple)
+        except _UNDECODABLE:
+            return [
+                tuple(self._value(result, row, column) for column in range(result.nfields))
+                for row in range(result.ntuples)
+            ]
+
+    def _value(self, result: PGresult, row: int, column: int) -> object:
+        """A value that Python has no form for, such as the date 'infinity', stays as text."""
+        if (text := result.get_value(row, column)) is None:
+            return None
+        try:
+            return self._decoder.get_loader(result.ftype(column), pq.Format.TEXT).load(text)
+        except _UNDECODABLE:
+            return _text(text)
 
     def close(self) -> None:
         if (
@@ -142,13 +174,17 @@ class PostgresWire(Wire):
         self._pooled.invalidate()
 
 
+def _text(sent: bytes) -> str:
+    return sent.decode(errors="backslashreplace")  # a script may have changed the encoding
+
+
 def _reply(status: int, result: PGresult, first: PGresult | None, rows: list[Row]) -> Reply:
     if status == _FAILED:
         code = result.error_field(pq.DiagnosticField.SQLSTATE) or b"08006"
         message = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b""
-        return Reply(error=code.decode(), message=message.decode())
+        return Reply(error=code.decode(), message=_text(message))
     if status == _ROWS:
-        columns = [(result.fname(i) or b"").decode() for i in range(result.nfields)]
+        columns = [_text(result.fname(i) or b"") for i in range(result.nfields)]
         return Reply(columns, rows, len(rows), native=first)
     changed = result.command_tuples
     return Reply(rowcount=-1 if changed is None else changed, native=result)

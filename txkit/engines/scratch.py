@@ -8,7 +8,7 @@ from txkit import limits
 from txkit.engines.current import borrowed, create, engine_name, shared_url
 from txkit.engines.database import Database, Layout, Pool, Restore, dataset, unobserved
 from txkit.engines.link import Reply
-from txkit.engines.sqltext import VOLATILE, split
+from txkit.engines.sqltext import VOLATILE, lingers, split
 from txkit.engines.wire import Wire
 from txkit.errors import LimitExceeded, ScriptError, TransactionTimedOut
 from txkit.options import Isolation
@@ -23,6 +23,7 @@ class Scratch:
         self.setup: Setup = ()
         self.layout = Layout()
         self.spoiled = False  # its work was cut short, so it is not to be used again
+        self.keeps_row_order = False  # resets are slower, but leave rows lying as they first did
         self._wires: dict[object, Wire] = {}
         self._own: Wire | None = None
         self._restore: Restore | None = None
@@ -33,23 +34,33 @@ class Scratch:
         repeatable = not callable(setup) and not any(VOLATILE.search(sql) for sql, _ in setup)
         alive = self._own is not None and self._own.link.is_alive()
         if not (repeatable and alive and setup == self.setup):
-            self.setup, self._restore, self._restored = setup, None, False
+            self.setup, self._restore = setup, None
+        self._restored, self.keeps_row_order = False, True
         self.reset()
+        self.keeps_row_order = False
 
     def reset(self) -> None:
         if self._restored:
             self._restored = False
-        elif restore := self._quick_restore():
-            restore(())
-        else:
+        elif self._put_rows_back(()) is None:
             self._rebuild()
 
-    def _quick_restore(self) -> Restore | None:
-        """Putting rows back is enough only if nothing but rows has changed."""
-        return None if self.db.roster.reshaped or self.db.roster.retuned else self._restore
+    def _put_rows_back(self, queries: Sequence[str]) -> list[Reply] | None:
+        """The queries' replies from just before, or None if it takes a rebuild."""
+        if self._restore is None or self.db.roster.reshaped or self.db.roster.retuned:
+            return None
+        assert self._own is not None
+        first = self._own.truncation(list(self.layout.keys)) if self.keeps_row_order else []
+        try:
+            return self._restore([*queries, *first])[: len(queries)]
+        except RuntimeError:  # a NOT VALID constraint refuses rows that the set-up left
+            self._restore = None
+            return None
 
     def _rebuild(self) -> None:
         roster = self.db.roster
+        # SQLite changes its journal mode only for a connection that is alone.
+        roster.retuned |= not callable(self.setup) and any(lingers(sql) for sql, _ in self.setup)
         self._hang_up()
         self.db.known_layout = None
         self.db.wipe()
@@ -58,7 +69,8 @@ class Scratch:
             self._hang_up()
         self._own = self.db.wire()
         self._look()
-        self._restore = None if self.layout.has_code else self.db.remember(self._own, self.layout)
+        more_than_rows = self.layout.has_code or self._own.has_statistics(list(self.layout.keys))
+        self._restore = None if more_than_rows else self.db.remember(self._own, self.layout)
         self._own.repeats = self._restore is not None
         self.db.known_layout = None if self.layout.has_code else self.layout
         roster.reshaped = roster.retuned = False
@@ -90,8 +102,8 @@ class Scratch:
     def tables(self, last_look: bool) -> dict[str, Reply]:
         """What is committed now. A last look may share its round trip with the next reset."""
         assert self._own is not None
-        if last_look and (restore := self._quick_restore()):
-            replies, self._restored = restore(self._selects), True
+        if last_look and (replies := self._put_rows_back(self._selects)) is not None:
+            self._restored = True
             return dict(zip(self.layout.keys, replies, strict=True))
         if self.db.roster.reshaped or self.layout.has_code:
             self._own.close()  # what it has prepared may no longer fit the tables

@@ -39,18 +39,21 @@ _KINDS = [
     (Kind.RELEASE, r"RELEASE\b"),
     (Kind.WRITE, r"(INSERT|UPDATE|DELETE|REPLACE|MERGE)\b"),
     (Kind.WRITE, r"WITH\b.*\b(INTO|DELETE|(?<!FOR )(?<!KEY )UPDATE)\b"),
-    (Kind.DDL, r"SELECT\b.*\bINTO\b"),
+    (Kind.DDL, r"SELECT\b.*\bINTO\b|EXPLAIN\b.*\bCREATE\b"),
     (Kind.READ, r"[( ]*(SELECT|WITH|VALUES|TABLE)\b"),
     (Kind.LOCAL, r"(SET (LOCAL|TRANSACTION|CONSTRAINTS)|LOCK|SHOW|EXPLAIN)\b"),
     (Kind.SETTING, r"(SET|RESET|PRAGMA|PREPARE|DECLARE|LISTEN|DISCARD|ATTACH)\b"),
 ]
 _LINGERS = re.compile(r"\b(TEMP|TEMPORARY|SET_CONFIG|PG_(TRY_)?ADVISORY_LOCK\w*)\b|^(DO|CALL)\b")
+_LOCKS = re.compile(r"\bFOR (NO KEY |KEY )?(UPDATE|SHARE)\b")
+_CUTS = re.compile(r"\b(LIMIT|OFFSET|FETCH|DISTINCT ON)\b")
+GATHERS = re.compile(r"\b(\w+_AGG|GROUP_CONCAT|JSON_GROUP_\w+) ?\(")
 RANDOM = re.compile(r"\b(RANDOM\w*|\w*UUID\w*)\s*\(|\bTABLESAMPLE\b", re.IGNORECASE)
 VOLATILE = re.compile(
     rf"""{RANDOM.pattern} | '(NOW|TODAY)' | \b(CURRENT_(TIME\w*|DATE)|LOCALTIME\w*|XMIN|XMAX|CTID)\b
       | \b(NOW|\w+_TIMESTAMP|TIMEOFDAY|AGE|TXID_\w+|PG_(CURRENT|BACKEND|TRY)_\w+)\s*\(
       | \b(UNIXEPOCH|DATE|TIME|DATETIME|JULIANDAY)\s*\(\s*\) | \bSTRFTIME\s*\(\s*'[^']*'\s*\)
-      | \bPG_(LOCKS|STAT\w*)\b""",
+      | \bPG_(LOCKS|STAT\w*)\b | ^\s*EXPLAIN\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -80,6 +83,19 @@ def kind_of(sql: str) -> Kind:
 def lingers(sql: str) -> bool:
     """Whether the statement may leave something on its connection, such as a setting."""
     return kind_of(sql) is Kind.SETTING or bool(_LINGERS.search(keywords(sql)))
+
+
+@lru_cache(maxsize=1024)
+def follows_row_order(sql: str, several_rows: bool) -> bool:
+    """Whether what the statement takes or locks first may depend on where the rows lie."""
+    words = keywords(sql)
+    locks = kind_of(sql) is Kind.WRITE or bool(_LOCKS.search(words))
+    return (several_rows and locks) or bool(_CUTS.search(words) or GATHERS.search(words))
+
+
+@lru_cache(maxsize=1024)
+def may_set_timeout(sql: str) -> bool:
+    return "_timeout" in sql.casefold() or "SET_CONFIG" in keywords(sql)
 
 
 def is_plain_begin(sql: str) -> bool:

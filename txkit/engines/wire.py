@@ -24,6 +24,14 @@ class Wire(ABC):
     def is_open(self) -> bool:
         return self.link.is_open()
 
+    def truncation(self, tables: Sequence[str]) -> list[str]:
+        """Statements after which new rows lie in the order of their insertion."""
+        return []
+
+    def has_statistics(self, tables: Sequence[str]) -> bool:
+        """Whether plans rest on something that emptying the tables would lose."""
+        return False
+
     def send_all(self, statements: Sequence[str]) -> list[Reply]:
         """Run statements until one fails."""
         replies: list[Reply] = []

@@ -1,7 +1,10 @@
 """A session that is one of the learner's Python functions."""
 
+import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from functools import partial
 from typing import Any
 
 from greenlet import GreenletExit
@@ -9,19 +12,23 @@ from sqlalchemy import Result
 
 from txkit import limits
 from txkit.engines.link import Link, Reply
-from txkit.engines.sqltext import Kind, is_plain_begin, kind_of
+from txkit.engines.sqltext import Kind, is_plain_begin, keywords, kind_of, may_set_timeout
 from txkit.errors import (
     IllegalTransactionState,
     LimitExceeded,
     NoTransaction,
     PostgresUnavailable,
+    SelfDeadlock,
     WrongDatabase,
 )
 from txkit.schedules.scheduler import Actor
 from txkit.schedules.step import Step
 from txkit.transactions.scope import Backdrop
 
-_BUGS = (NameError, TypeError, AttributeError, ImportError, NoTransaction, IllegalTransactionState)
+_BUGS = (
+    *(NameError, TypeError, AttributeError, ImportError),
+    *(NoTransaction, IllegalTransactionState, SelfDeadlock),  # the last is a hang outside txkit
+)
 _TRAVELS = (Kind.SAVEPOINT, Kind.RELEASE)  # no other session can tell when these run
 
 
@@ -43,7 +50,8 @@ class FunctionActor(Actor):
         try:
             with Backdrop(self.name):
                 self.returned = self.function()
-                self._result = comparable(self.returned)
+                _refuse_work_not_done(self.returned)
+                self._result = comparable(self.returned, self._unordered())
         except (WrongDatabase, LimitExceeded, PostgresUnavailable):  # not the function's own doing
             raise
         except Exception as error:
@@ -53,6 +61,14 @@ class FunctionActor(Actor):
                 f"{self.name} sent more than {limits.STATEMENTS:,} statements in one schedule. "
                 "Look for a loop that never ends, such as a retry without a limit."
             ) from None
+
+    def _unordered(self) -> dict[int, Reply]:
+        """The latest result of each length whose rows came in no promised order."""
+        return {
+            step.rowcount: step.reply
+            for step in self.steps
+            if step.rows and step.rowcount > 1 and "ORDER BY" not in keywords(step.sql)
+        }
 
     def before(self, link: Link, sql: str) -> None:
         kind = kind_of(sql)
@@ -65,7 +81,7 @@ class FunctionActor(Actor):
         if not (kind in _TRAVELS or already_over or is_plain_begin(sql)):
             self.pause()
         self.times_out = self._mentions_timeout and link.has_timeout()
-        self._mentions_timeout = self._mentions_timeout or "_timeout" in sql.casefold()
+        self._mentions_timeout = self._mentions_timeout or may_set_timeout(sql)
         self.steps.append(Step(self.name, sql))
         self.begin(self.steps[-1], link)
 
@@ -98,21 +114,36 @@ class FunctionActor(Actor):
         return [self._result]
 
 
-def comparable(value: object, depth: int = 0) -> Hashable:
+def _refuse_work_not_done(returned: object) -> None:
+    """Work that never ran would pass for safe."""
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise TypeError("explore does not run async functions.")
+    if inspect.isfunction(returned) or inspect.ismethod(returned):
+        raise TypeError(f"It returned {returned.__name__} without calling it.")
+
+
+def comparable(value: object, unordered: Mapping[int, Reply], depth: int = 0) -> Hashable:
     """A returned value by its contents, since each schedule makes new objects."""
     if value is None or isinstance(value, str | bytes | int | float):
         return repr(value)
     if depth > 5:
         return type(value).__name__
+    inner = partial(comparable, unordered=unordered, depth=depth + 1)
     if isinstance(value, Result):
-        return comparable(value.all() if getattr(value, "returns_rows", True) else None, depth)
+        return inner(value.all() if getattr(value, "returns_rows", True) else None)
     if isinstance(value, Mapping):
-        return frozenset((repr(key), comparable(item, depth + 1)) for key, item in value.items())
+        return frozenset((repr(key), inner(item)) for key, item in value.items())
     if isinstance(value, Set):
-        return frozenset(comparable(item, depth + 1) for item in value)
+        return frozenset(map(inner, value))
     if isinstance(value, Sequence | Iterator):
-        return tuple(comparable(item, depth + 1) for item in value)
+        items = tuple(map(inner, value))
+        if isinstance(value, list | Iterator) and (source := unordered.get(len(items))):
+            # Its order is where the rows happened to lie. If Python sorted it, the rows tell.
+            rows = source.rows if source.rows and len(source.rows) == len(items) else []
+            return frozenset(Counter(items).items()), tuple(sorted(map(repr, rows)))
+        return items
     if hasattr(value, "_sa_instance_state") or type(value).__repr__ is object.__repr__:
         fields = getattr(value, "__dict__", {})
-        return comparable({k: v for k, v in fields.items() if not k.startswith("_sa_")}, depth + 1)
+        return inner({k: v for k, v in fields.items() if not k.startswith("_sa_")})
     return re.sub(r" at 0x[0-9a-f]+", "", repr(value))

@@ -3,6 +3,7 @@
 The judge has no theory of anomalies. It replays serial orders for real, and compares.
 """
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,8 +12,9 @@ from itertools import combinations
 
 from txkit import limits
 from txkit.engines.link import Reply
-from txkit.engines.sqltext import RANDOM, VOLATILE, Kind, keywords, kind_of
+from txkit.engines.sqltext import GATHERS, RANDOM, VOLATILE, Kind, keywords, kind_of
 from txkit.schedules.scheduler import Actor
+from txkit.schedules.script import Script
 from txkit.schedules.script_actor import ScriptActor, observed
 from txkit.schedules.stage import Outcome, Stage
 
@@ -131,8 +133,28 @@ class Judge:
             return Verdict(None, doubt=Doubt.SKIP_LOCKED)
         if any(VOLATILE.search(sql) for sql in statements) or self._is_chance(outcome, tried):
             return Verdict(None, doubt=Doubt.UNREPEATABLE)
-        return Verdict(
-            False, tables_differ=all(self._serial(order).rows() != rows for order in tried)
+        alike = [order for order in tried if self._serial(order).rows() == rows]
+        if any(self._is_row_order(order, statements) for order in alike):
+            return Verdict(None, doubt=Doubt.UNREPEATABLE)
+        return Verdict(False, tables_differ=not alike)
+
+    def _is_row_order(self, order: tuple[str, ...], statements: list[str]) -> bool:
+        """Whether a script's results differ from this order's only in how they are arranged.
+
+        Ties under ORDER BY, and the items of array_agg, come as the rows happen to lie on disk.
+        """
+        if not isinstance(self.stage.program, Script):
+            return False
+        gathers = any(GATHERS.search(keywords(sql)) for sql in statements)
+
+        def loosely(seen: Hashable) -> object:
+            if not isinstance(seen, tuple):
+                return seen
+            return sorted(sorted(re.findall(r"[-\w.]+", row)) if gathers else row for row in seen)
+
+        return all(
+            list(map(loosely, self._units[name].result)) == list(map(loosely, serial))
+            for name, serial in zip(order, _results(self._serial(order)), strict=True)
         )
 
     def _replay(self, order: tuple[str, ...]) -> Outcome:

@@ -134,7 +134,7 @@ class Scheduler:
 
     def _settle(self) -> None:
         """Let every waiter that the last statement has freed finish its own."""
-        queue = [(actor, self._blocking(actor)) for actor in self.waiting]
+        queue = {actor: self._blocking(actor) for actor in self.waiting}
         since, moved = time.monotonic(), True
         while moved or self._deadlocked(since):
             moved = False
@@ -147,8 +147,9 @@ class Scheduler:
         # PostgreSQL nearly always serves two waiters for one row in order, but not always.
         self.overtaken |= any(
             first in self.waiting and later not in self.waiting and later in self._blocking(first)
-            for later, ahead in queue
+            for later, ahead in queue.items()
             for first in ahead
+            if later not in queue.get(first, ())  # that was a deadlock, and no queue
         )
 
     def _blocking(self, actor: Actor) -> list[Actor]:

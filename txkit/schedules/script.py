@@ -19,7 +19,14 @@ _STATEMENT = re.compile(r"(BEGIN|START|SELECT|INSERT|UPDATE|DELETE|COMMIT|END|RO
 _LEADING_COMMENT = re.compile(r"^([ \t]*)/\*.*?(\*/|\Z)", re.DOTALL | re.MULTILINE)
 _MARKS = "\u200b\u200e\u200f\u061c\u202a-\u202e\u2066-\u2069"  # of no width, or of direction
 _ODD_SPACE = re.compile(rf"[^\S\x00-\x7f]|[{_MARKS}]")
-_UNSUPPORTED = re.compile(r"^(COPY|PREPARE TRANSACTION)\b|\bAND CHAIN$")
+_UNSUPPORTED = re.compile(
+    r"^(COPY|PREPARE TRANSACTION)\b|\bAND CHAIN$"
+    # A script's connections must last as long as it does.
+    r"|\bPG_TERMINATE_BACKEND\b|(?<=^SET )(\w+ )?(IDLE_\w+|TRANSACTION)_TIMEOUT\b"
+)
+_ELSEWHERE = re.compile(
+    r"^(CREATE SCHEMA|ATTACH|SET (\w+ )?SEARCH_PATH)\b|\bSET SCHEMA\b(?! ?=)|\bPUBLIC\."
+)
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,11 @@ def _plainly_spaced(sql: str) -> str:
 def _supported(where: str, sql: str) -> str:
     if found := _UNSUPPORTED.search(keywords(sql)):
         raise ScriptError(f"{where}: scripts do not support {found[0]}.")
+    if found := _ELSEWHERE.search(keywords(sql)):
+        raise ScriptError(
+            f"{where}: scripts do not support {found[0].rstrip('.')}, because txkit compares and "
+            "resets only the script's own schema. Name each table without a schema."
+        )
     return sql
 
 

@@ -4,7 +4,14 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 from txkit.engines.link import Reply
-from txkit.engines.sqltext import Kind, is_plain_begin, keywords, kind_of, parameters
+from txkit.engines.sqltext import (
+    Kind,
+    is_plain_begin,
+    keywords,
+    kind_of,
+    may_set_timeout,
+    parameters,
+)
 from txkit.engines.wire import Values, Wire
 from txkit.errors import LimitExceeded, ScriptError
 from txkit.schedules.scheduler import Actor
@@ -41,7 +48,7 @@ class ScriptActor(Actor):
             if not was_open:
                 first = self.position
             self.times_out = mentions_timeout and link.has_timeout()
-            mentions_timeout = mentions_timeout or "_timeout" in step.sql.casefold()
+            mentions_timeout = mentions_timeout or may_set_timeout(step.sql)
             self._send(step)
             error = step.reply.error
             if error and error.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")) and wire.is_open():

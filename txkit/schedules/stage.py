@@ -9,7 +9,7 @@ from greenlet import greenlet
 
 from txkit.engines.link import Reply
 from txkit.engines.scratch import Scratch
-from txkit.engines.sqltext import keywords
+from txkit.engines.sqltext import follows_row_order, keywords
 from txkit.engines.wire import Wire
 from txkit.errors import ScriptError
 from txkit.options import Isolation
@@ -105,6 +105,11 @@ class Stage:
         self.reset()
         actors = [self.actor(name, repeats) for name in self.sessions]
         overtaken = self.perform(actors, choose)
+        self.scratch.keeps_row_order = self.scratch.keeps_row_order or any(
+            follows_row_order(step.sql, step.reply.rowcount > 1)
+            for actor in actors
+            for step in actor.steps
+        )
         return Outcome(actors, self._tables(keep_rows), overtaken)
 
     def run_serially(

@@ -36,7 +36,7 @@ CHANGE = """(cell, turn) => new Promise(done => {
 
 
 def _wait(cell: Locator) -> float:
-    """The wait that the timeout lab is about: its slow step, unless the deadline cuts that short."""
+    """What the timeout lab is about: its slow step, unless the deadline cuts that short."""
     slow, limit, set_on = (menu.input_value() for menu in cell.locator("select").all())
     is_cut = slow in ("a query", "a lock wait") and (limit, set_on) == ("0.4", "outer")
     return 0.4 if is_cut else SECONDS

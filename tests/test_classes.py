@@ -1,6 +1,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from typing import final
 
 import pytest
@@ -206,3 +206,14 @@ def test_a_dataclass_with_slots_passes_its_settings_down():
             return in_transaction()
 
     assert Child().run()
+
+
+def test_a_cached_method_of_a_service_gets_its_transaction():
+    @service
+    class Shop:
+        @cache  # noqa: B019
+        @transactional
+        def look(self):
+            return in_transaction()
+
+    assert noted(Shop().look) == (True, [])

@@ -64,3 +64,8 @@ def test_tables_stand_in_the_same_order_as_in_english(arabic):
 
 def test_a_short_cell_is_wide_enough_for_jupyterlab_to_hide_its_toolbar():
     assert "min-width:100%" in right_to_left("تلميح", []).splitlines()[0]
+
+
+def test_a_saved_labs_choices_do_not_run_together(arabic):
+    txkit.use("sqlite")
+    assert "[IOException]< · [rollback_for]" in marks(txkit.labs.rollback().still())

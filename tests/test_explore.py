@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 from bank import Account, Boom, balance, log
+from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
 import txkit
@@ -363,3 +364,13 @@ def test_a_lock_timeout_set_by_a_parameter_fires():
 
     found = txkit.explore({"A": impatient, "B": impatient}, "postgres", setup=four_rows)
     assert (found.schedules, found.aborted) == (14, 6)
+
+
+def test_another_session_can_come_between_the_rows_of_a_batch():
+    @transactional
+    def touch(*ids):
+        update = text("UPDATE account SET balance_cents = balance_cents + 1 WHERE id = :id")
+        assert session().execute(update, [{"id": each} for each in ids]).rowcount == 2
+
+    calls = {"A": lambda: touch(1, 2), "B": lambda: touch(2, 1)}
+    assert txkit.explore(calls, "postgres", setup="bank").aborted > 0  # by a deadlock

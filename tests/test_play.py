@@ -219,3 +219,17 @@ def test_a_deadlock_whose_victim_keeps_its_lock_is_played_once(monkeypatch):
     lock = "{}: SELECT pg_advisory_lock({})\n".format
     run = txkit.play(lock("A", 1) + lock("B", 2) + lock("A", 2) + lock("B", 1), "postgres")
     assert ([code for _, code in errors(run)], len(runs)) == (["40P01"], 1)
+
+
+def test_sqlites_hidden_state_is_reset_and_its_odd_text_is_an_outcome():
+    script = """
+        setup: CREATE TABLE a (w TEXT); INSERT INTO a (rowid, w) VALUES (5, 'a')
+        setup: CREATE TABLE b (w TEXT PRIMARY KEY) WITHOUT ROWID; INSERT INTO b VALUES ('b')
+        setup: CREATE TABLE c (id INTEGER PRIMARY KEY); INSERT INTO c VALUES (7)
+        A: SELECT a.rowid, b.w, c.id FROM a, b, c"""
+    for _ in range(2):
+        run = txkit.play(script, "sqlite")
+        assert (run.steps[0].rows, run.serializable) == ([(5, "b", 7)], True)
+    txkit.play("A: PRAGMA user_version = 4", "sqlite")
+    assert txkit.play("A: PRAGMA user_version", "sqlite").steps[0].rows == [(0,)]
+    assert txkit.play("A: SELECT CAST(x'ff' AS TEXT)", "sqlite").steps[0].error

@@ -124,7 +124,7 @@ class Database(ABC):
             own = [link for link in self.roster.all() if link.runner is getcurrent()]
             if len(own) >= self.pool.size:
                 raise SelfDeadlock(
-                    f"{label} waits for a connection, but its caller holds all of the pool's."
+                    f"{label} waits for a connection, but its caller holds them all."
                 )
         with self.autocommitting.connect() as connection:
             link = link_of(connection)

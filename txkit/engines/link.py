@@ -21,6 +21,8 @@ from txkit.errors import IllegalTransactionState, LimitExceeded, SelfDeadlock, T
 from txkit.options import Isolation
 
 Row = tuple[Any, ...]
+# Named once, because every statement passes here and an Enum's members are slow to look up.
+ENDS, _DDL = (Kind.COMMIT, Kind.ROLLBACK), Kind.DDL
 
 
 @dataclass(slots=True)
@@ -79,7 +81,7 @@ class Roster:
 
     def note(self, sql: str) -> Kind:
         kind = kind_of(sql)
-        if kind is Kind.DDL:
+        if kind is _DDL:
             self.reshaped, self.shape = True, self.shape + 1
         self.retuned |= lingers(sql)
         return kind
@@ -121,9 +123,9 @@ class Link:
         kind = self.roster.note(sql)
         if self.managed:
             # PostgreSQL takes several statements at once, as in "UPDATE ...; COMMIT".
-            if kind is Kind.COMMIT or kind is Kind.ROLLBACK or (";" in sql and _any_ends(sql)):
+            if kind in ENDS or (";" in sql and _any_ends(sql)):
                 self.refuse_to_end()
-            if kind is not Kind.ROLLBACK_TO and kind is not Kind.RELEASE:
+            if self.deadline is not None and kind not in (Kind.ROLLBACK_TO, Kind.RELEASE):
                 self.check_deadline()
         return kind
 
@@ -216,7 +218,7 @@ class Link:
 
 
 def _any_ends(sql: str) -> bool:
-    return any(kind_of(statement) in (Kind.COMMIT, Kind.ROLLBACK) for statement in split(sql))
+    return any(kind_of(statement) in ENDS for statement in split(sql))
 
 
 def too_slow() -> LimitExceeded:

@@ -35,7 +35,10 @@ class PostgresCursor(psycopg.Cursor[Any]):
         return self._send(super().execute, query, params, options)
 
     def executemany(self, query: Any, params_seq: Iterable[Any], **options: Any) -> None:
-        self._send(super().executemany, query, params_seq, options)
+        if scheduler() is None:
+            self._send(super().executemany, query, params_seq, options)
+        else:  # the server runs them one by one, so another session can come between two
+            self._rowcount = sum(self.execute(query, each).rowcount for each in params_seq)
 
     def _send(self, send: Callable[..., Any], query: Any, params: Any, options: Any) -> Self:
         link = self.connection

@@ -42,6 +42,7 @@ class SQLiteDatabase(Database):
         with closing(sqlite3.connect(self._uri, uri=True, isolation_level=None)) as connection:
             connection.execute("PRAGMA synchronous = OFF")
             connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript("PRAGMA user_version = 0; PRAGMA application_id = 0")
             things = """SELECT type, name FROM sqlite_master
                 WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY rowid"""
             for kind, name in connection.execute(things).fetchall():
@@ -71,7 +72,8 @@ class SQLiteDatabase(Database):
         cursor = sqlite3.Cursor(wire.link)
         saved = []
         for table, columns in layout.stored.items():
-            names, marks = ", ".join(map(quoted, columns)), ", ".join("?" * len(columns))
+            kept = [*_rowid(cursor, table), *map(quoted, columns)]
+            names, marks = ", ".join(kept), ", ".join("?" * len(kept))
             rows = cursor.execute(f"SELECT {names} FROM {quoted(table)}").fetchall()
             saved.append((quoted(table), f"({names}) VALUES ({marks})", rows))
         cursor.execute("PRAGMA foreign_keys = OFF")  # the tables come back in any order
@@ -86,3 +88,11 @@ class SQLiteDatabase(Database):
             return replies
 
         return restore
+
+
+def _rowid(cursor: sqlite3.Cursor, table: str) -> list[str]:
+    try:
+        cursor.execute(f"SELECT _rowid_ FROM {quoted(table)} LIMIT 0")
+    except sqlite3.OperationalError:  # WITHOUT ROWID
+        return []
+    return ["_rowid_"]

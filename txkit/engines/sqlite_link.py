@@ -10,12 +10,22 @@ from itertools import islice
 from typing import Any, Self
 
 from txkit import limits
-from txkit.engines.link import Link, Reply, Row, listeners, scheduler, too_large, too_slow
+from txkit.engines.link import (
+    Link,
+    Reply,
+    Row,
+    error_code,
+    listeners,
+    scheduler,
+    too_large,
+    too_slow,
+)
 from txkit.engines.sqltext import Kind, keywords, kind_of
 from txkit.options import Isolation
 
 BUSY_SECONDS = 5  # Python's own default wait for SQLite's lock
 _NEEDS_NO_BEGIN = (Kind.BEGIN, Kind.SETTING, Kind.COMMIT, Kind.ROLLBACK)
+_READ, _WRITES = Kind.READ, (Kind.WRITE, Kind.DDL)
 _CLOSED = "Cannot operate on a closed database."  # as sqlite3 says it, and SQLAlchemy knows it
 _plain_execute = sqlite3.Cursor.execute
 
@@ -25,6 +35,7 @@ class SQLiteCursor(sqlite3.Cursor):
 
     connection: "SQLiteLink"
     unread: Iterator[Row] = iter(())
+    changed: int | None = None  # by executemany
 
     def execute(self, sql: str, parameters: Any = (), /) -> Self:
         if sql.startswith("PRAGMA read_uncommitted"):  # SQLAlchemy's own, around AUTOCOMMIT
@@ -40,12 +51,12 @@ class SQLiteCursor(sqlite3.Cursor):
         changed = 0
         for parameters in many:
             changed += self.execute(sql, parameters).rowcount
-        self.__dict__["changed"] = changed
+        self.changed = changed
         return self
 
     @property
     def rowcount(self) -> int:
-        return int(self.__dict__.get("changed", super().rowcount))
+        return super().rowcount if self.changed is None else self.changed
 
     def _reply(self, sql: str, parameters: Any) -> Reply:
         rows = self.connection.send(self, sql, parameters)
@@ -123,9 +134,9 @@ class SQLiteLink(Link, sqlite3.Connection):
             self.lost |= was_open and not self.in_transaction
             self.is_writer |= isinstance(error, sqlite3.IntegrityError)
             raise
-        if kind is not Kind.READ and self.in_transaction:
+        if kind is not _READ and self.in_transaction:
             self.unfinished.append((sql, parameters))
-            if kind is Kind.WRITE or kind is Kind.DDL or _locks_at_once(kind, sql):
+            if kind in _WRITES or _locks_at_once(kind, sql):
                 self.is_writer = True
         return rows
 
@@ -139,14 +150,15 @@ class SQLiteLink(Link, sqlite3.Connection):
             except sqlite3.OperationalError as error:
                 if self._hung_up:
                     raise sqlite3.ProgrammingError(_CLOSED) from None
-                if error.sqlite_errorname == "SQLITE_INTERRUPT":
+                refusal = error_code(error) or ""  # text that cannot be decoded has no code
+                if refusal == "SQLITE_INTERRUPT":
                     self.check_deadline()
                     if self.is_endless(started):
                         raise too_slow() from None
                     # Otherwise Ctrl-C struck in the progress handler, which swallows it.
                     raise KeyboardInterrupt from None
                 since = since or time.monotonic()
-                if not self._wait(error.sqlite_errorname, time.monotonic() - since):
+                if not self._wait(refusal, time.monotonic() - since):
                     raise
             finally:
                 self._started = math.inf

@@ -10,7 +10,7 @@ from txkit.engines.current import engine_name
 from txkit.language import _
 from txkit.options import ENGINES
 from txkit.transactions.trace import trace
-from txkit.views import html
+from txkit.views import bidi, html
 from txkit.views.blocks import Callout, Listing, Words
 from txkit.views.cells import error
 from txkit.views.registry import Page, blocks_of
@@ -51,7 +51,7 @@ class Lab(Panel):
             if hasattr(each, "label")
         ]
         note = Words(
-            _("Run this cell to get the lab's controls. Shown here:") + " " + " · ".join(chosen),
+            _("Run this cell to get the lab's controls. Shown here:") + " " + bidi.listed(chosen),
             "quiet",
         )
         return html.page([note]) + str(self.outcome.value)

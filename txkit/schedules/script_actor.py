@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from txkit.engines.link import Reply
+from txkit.engines.link import ENDS, Reply
 from txkit.engines.sqltext import (
     Kind,
     is_plain_begin,
@@ -18,7 +18,6 @@ from txkit.schedules.scheduler import Actor
 from txkit.schedules.script import Line
 from txkit.schedules.step import Step
 
-_ENDS = (Kind.COMMIT, Kind.ROLLBACK)
 _parameters = lru_cache(maxsize=1024)(parameters)
 
 
@@ -39,7 +38,7 @@ class ScriptActor(Actor):
         first, travelling, refused, mentions_timeout = 0, False, False, False
         for self.position, step in enumerate(self.steps):  # noqa: B020
             if refused:
-                step.skipped, refused = "refused", kind_of(step.sql) not in _ENDS
+                step.skipped, refused = "refused", kind_of(step.sql) not in ENDS
                 continue
             if not travelling:
                 self.pause()
@@ -53,7 +52,7 @@ class ScriptActor(Actor):
             error = step.reply.error
             if error and error.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")) and wire.is_open():
                 wire.send("ROLLBACK", {})  # as an application would
-                refused = kind_of(step.sql) not in _ENDS
+                refused = kind_of(step.sql) not in ENDS
             elif not wire.is_open() and not (error or step.skipped or step.reply.rolled_back):
                 kind = kind_of(step.sql)
                 if kind is not Kind.ROLLBACK and (was_open or kind is not Kind.COMMIT):

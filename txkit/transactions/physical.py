@@ -49,7 +49,7 @@ class Transaction:
                 self._connection = TransactionConnection(self.database.engine)
             except exc.TimeoutError as error:
                 raise CannotCreateTransaction(
-                    f"{self.name} got no connection: all of the pool's are in use."
+                    f"{self.name} got no connection: the pool has none free."
                 ) from error
             link = self.link = link_of(self._connection)
             link.configure(self.isolation, self.settings.read_only)

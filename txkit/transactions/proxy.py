@@ -56,11 +56,17 @@ def _target(proxy: object) -> Any:
     return object.__getattribute__(proxy, _TARGET)
 
 
+def _is_method(member: object) -> bool:
+    """A function, or a decorator such as @cache that has a @transactional one under it."""
+    is_covered = callable(member) and hasattr(member, "__wrapped__") and hasattr(member, SETTINGS)
+    return inspect.isfunction(member) or (is_covered and not isinstance(member, staticmethod))
+
+
 def _proxy_class(cls: type) -> type:
     _refuse_final(cls)
     methods = {
         name: _intercept(cls, name, method)
-        for name, method in inspect.getmembers_static(cls, inspect.isfunction)
+        for name, method in inspect.getmembers_static(cls, _is_method)
         if is_public(name)
     }
 

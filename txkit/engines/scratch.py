@@ -9,7 +9,7 @@ from txkit.engines.current import borrowed, create, engine_name, shared_url
 from txkit.engines.database import Database, Layout, Pool, Restore, dataset, unobserved
 from txkit.engines.link import Reply
 from txkit.engines.sqltext import VOLATILE, lingers, split
-from txkit.engines.wire import Wire
+from txkit.engines.wire import Refused, Wire
 from txkit.errors import LimitExceeded, ScriptError, TransactionTimedOut
 from txkit.options import Isolation
 
@@ -53,7 +53,7 @@ class Scratch:
         first = self._own.truncation(list(self.layout.keys)) if self.keeps_row_order else []
         try:
             return self._restore([*queries, *first])[: len(queries)]
-        except RuntimeError:  # a NOT VALID constraint refuses rows that the set-up left
+        except Refused:  # a NOT VALID constraint refuses rows that the set-up left
             self._restore = None
             return None
 

@@ -11,6 +11,10 @@ from txkit.errors import LimitExceeded
 Values = Mapping[str, tuple[Reply, int]]
 
 
+class Refused(RuntimeError):
+    """The database refused one of txkit's own statements."""
+
+
 class Wire(ABC):
     link: Link
     repeats = False  # the same statements will come again, so it pays to prepare them
@@ -45,7 +49,7 @@ class Wire(ABC):
         """Run statements of txkit's own, none of which should fail."""
         replies = self.send_all(statements)
         if replies and replies[-1].error:
-            raise RuntimeError(f"The scratch database failed: {replies[-1].message}")
+            raise Refused(f"The scratch database failed: {replies[-1].message}")
         return replies
 
 

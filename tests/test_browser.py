@@ -4,6 +4,10 @@ import pytest
 from browser import jupyterlab
 from playwright.sync_api import expect
 
+from txkit.views.bidi import left_to_right
+
+ISOLATED = left_to_right("REQUIRED")  # as an Arabic menu has it
+
 
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
@@ -67,7 +71,7 @@ def test_isolation_and_engine(open_lab):
         ("08_timeouts", "timeout", "timeout", "5", "TransactionTimedOut", "T1 commits"),
         ("09_common_traps", "traps", "Code", "mended", "bypasses the proxy", "T1 rolls back"),
         ("15_playground", "playground", "Mode", "explore", "the wait ends", "12 schedules"),
-        ("ar/04_propagation", "propagation", "الداخلية", "REQUIRED", "T2", "لا صفوف"),
+        ("ar/04_propagation", "propagation", "الداخلية", ISOLATED, "T2", "لا صفوف"),
     ],
     ids=["transfer", "rollback", "timeout", "traps", "playground", "arabic"],
 )

@@ -374,3 +374,8 @@ def test_another_session_can_come_between_the_rows_of_a_batch():
 
     calls = {"A": lambda: touch(1, 2), "B": lambda: touch(2, 1)}
     assert txkit.explore(calls, "postgres", setup="bank").aborted > 0  # by a deadlock
+
+
+def test_a_function_cannot_use_a_table_that_is_neither_compared_nor_reset():
+    with pytest.raises(txkit.WrongDatabase, match="A uses PUBLIC"):
+        txkit.explore({"A": lambda: sql("UPDATE public.tally SET n = 1")}, "postgres")

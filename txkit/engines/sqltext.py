@@ -47,6 +47,9 @@ _KINDS = [
 _LINGERS = re.compile(r"\b(TEMP|TEMPORARY|SET_CONFIG|PG_(TRY_)?ADVISORY_LOCK\w*)\b|^(DO|CALL)\b")
 _LOCKS = re.compile(r"\bFOR (NO KEY |KEY )?(UPDATE|SHARE)\b")
 _CUTS = re.compile(r"\b(LIMIT|OFFSET|FETCH|DISTINCT ON)\b")
+_ELSEWHERE = re.compile(
+    r"^(CREATE SCHEMA|ATTACH|SET (\w+ )?SEARCH_PATH)\b|\bSET SCHEMA\b(?! ?=)|\bPUBLIC\."
+)
 GATHERS = re.compile(r"\b(\w+_AGG|GROUP_CONCAT|JSON_GROUP_\w+) ?\(")
 RANDOM = re.compile(r"\b(RANDOM\w*|\w*UUID\w*)\s*\(|\bTABLESAMPLE\b", re.IGNORECASE)
 VOLATILE = re.compile(
@@ -96,6 +99,13 @@ def follows_row_order(sql: str, several_rows: bool) -> bool:
 @lru_cache(maxsize=1024)
 def may_set_timeout(sql: str) -> bool:
     return "_timeout" in sql.casefold() or "SET_CONFIG" in keywords(sql)
+
+
+@lru_cache(maxsize=1024)
+def reaches_another_schema(sql: str) -> str | None:
+    """The words with which it does so."""
+    found = _ELSEWHERE.search(keywords(sql))
+    return found[0].rstrip(".") if found else None
 
 
 def is_plain_begin(sql: str) -> bool:

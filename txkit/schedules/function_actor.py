@@ -12,7 +12,14 @@ from sqlalchemy import Result
 
 from txkit import limits
 from txkit.engines.link import Link, Reply
-from txkit.engines.sqltext import Kind, is_plain_begin, keywords, kind_of, may_set_timeout
+from txkit.engines.sqltext import (
+    Kind,
+    is_plain_begin,
+    keywords,
+    kind_of,
+    may_set_timeout,
+    reaches_another_schema,
+)
 from txkit.errors import (
     IllegalTransactionState,
     LimitExceeded,
@@ -71,6 +78,11 @@ class FunctionActor(Actor):
         }
 
     def before(self, link: Link, sql: str) -> None:
+        if words := reaches_another_schema(sql):
+            raise WrongDatabase(
+                f"{self.name} uses {words}, but explore compares and resets only its own schema. "
+                "Name each table without a schema."
+            )
         kind = kind_of(sql)
         if kind is not Kind.ROLLBACK and kind is not Kind.ROLLBACK_TO:
             if self.abandoned:

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from txkit import limits
 from txkit.engines.database import dataset
-from txkit.engines.sqltext import blanked, is_unclosed, keywords, parameters, split
+from txkit.engines.sqltext import (
+    blanked,
+    is_unclosed,
+    keywords,
+    parameters,
+    reaches_another_schema,
+    split,
+)
 from txkit.errors import LimitExceeded, ScriptError
 
 Source = str | os.PathLike[str]
@@ -23,9 +30,6 @@ _UNSUPPORTED = re.compile(
     r"^(COPY|PREPARE TRANSACTION)\b|\bAND CHAIN$"
     # A script's connections must last as long as it does.
     r"|\bPG_TERMINATE_BACKEND\b|(?<=^SET )(\w+ )?(IDLE_\w+|TRANSACTION)_TIMEOUT\b"
-)
-_ELSEWHERE = re.compile(
-    r"^(CREATE SCHEMA|ATTACH|SET (\w+ )?SEARCH_PATH)\b|\bSET SCHEMA\b(?! ?=)|\bPUBLIC\."
 )
 
 
@@ -110,9 +114,9 @@ def _plainly_spaced(sql: str) -> str:
 def _supported(where: str, sql: str) -> str:
     if found := _UNSUPPORTED.search(keywords(sql)):
         raise ScriptError(f"{where}: scripts do not support {found[0]}.")
-    if found := _ELSEWHERE.search(keywords(sql)):
+    if words := reaches_another_schema(sql):
         raise ScriptError(
-            f"{where}: scripts do not support {found[0].rstrip('.')}, because txkit compares and "
+            f"{where}: scripts do not support {words}, because txkit compares and "
             "resets only the script's own schema. Name each table without a schema."
         )
     return sql

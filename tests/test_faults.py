@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 from bank import ENDLESS, balance, log, logged
 from sqlalchemy.exc import DBAPIError
+from waiting import eventually
 
 import txkit
 from txkit import labs, limits, sql, transaction, transactional
@@ -32,13 +32,6 @@ LOST_UPDATE = txkit.SCRIPTS / "lost_update.sql"
 
 def numbers(count):
     return ENDLESS_ROWS.replace("FROM n)", f"FROM n WHERE i < {count})")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def is_counting(db):

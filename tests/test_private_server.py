@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import psutil
 import psycopg
 import pytest
+from waiting import eventually
 
 from txkit.engines.private import server as server_module
 from txkit.engines.private.account import is_root, server_ids
@@ -37,13 +37,6 @@ while True:
         print("interrupted", flush=True)
 """
 SELECT = "psycopg.connect(server.conninfo()).execute('SELECT 1').fetchone()"
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def processes(folder):

@@ -105,7 +105,7 @@ class PostgresDatabase(Database):
             for oid, start, last in sequences.rows or []
         ]
         delete = _at_once([f"DELETE FROM {table}" for table in tables])
-        truncate = [f"TRUNCATE {', '.join(tables)}"] if tables else []
+        truncate = wire.truncation(list(layout.stored))
         resets = count(1)
 
         def restore(queries: Sequence[str]) -> list[Reply]:

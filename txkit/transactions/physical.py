@@ -23,12 +23,6 @@ class Doom:
     error: BaseException | None
 
 
-@dataclass(frozen=True)
-class Savepoint:
-    nested: SessionTransaction
-    callbacks: int  # how many were registered before it
-
-
 class Transaction:
     link: Link | None = None
     doom: Doom | None = None
@@ -105,7 +99,7 @@ class Transaction:
         finally:
             Connection.close(self._connection)
 
-    def savepoint(self, name: str) -> Savepoint:
+    def savepoint(self, name: str) -> SessionTransaction:
         session = self.session()
         if self.doom:
             raise CannotCreateTransaction(
@@ -120,15 +114,15 @@ class Transaction:
             raise self.timed_out()
         nested = session.begin_nested()
         session.connection()  # SQLAlchemy would otherwise put the SAVEPOINT off
-        return Savepoint(nested, len(self.callbacks))
+        return nested
 
-    def roll_back_to(self, savepoint: Savepoint) -> None:
-        assert self.link is not None
+    def roll_back_to(self, savepoint: SessionTransaction) -> None:
+        assert self._session is not None and self.link is not None
         if self._connection.closed:  # the link may be another transaction's by now
             return
-        del self.callbacks[savepoint.callbacks :]
+        self._session.forget_callbacks_since(savepoint)  # even if the rollback fails
         self.doom = None
         try:
-            savepoint.nested.rollback()
+            savepoint.rollback()
         except (exc.SQLAlchemyError, TransactionTimedOut):
             self.link.lost = True  # the savepoint went with the whole transaction

@@ -11,13 +11,14 @@ from contextvars import ContextVar
 from enum import Enum, auto
 
 from greenlet import getcurrent
+from sqlalchemy.orm import SessionTransaction
 
 from txkit.engines.current import current
 from txkit.engines.link import Listener, listeners
 from txkit.errors import IllegalTransactionState, UnexpectedRollback
 from txkit.options import Propagation
 from txkit.transactions.autocommit import AutocommitSession
-from txkit.transactions.physical import Doom, Savepoint, Transaction
+from txkit.transactions.physical import Doom, Transaction
 from txkit.transactions.settings import Action, Settings
 
 _JOIN = Action.JOIN
@@ -74,7 +75,7 @@ class Scope:
     why: Why | None = None
     doom: Doom | None = None  # kept for the trace
     visible = True
-    _savepoint: Savepoint
+    _savepoint: SessionTransaction
     _session: AutocommitSession | None = None
 
     def __init__(self, name: str, settings: Settings, receiver: object = None) -> None:
@@ -231,7 +232,7 @@ class Scope:
         if self.action is Action.BEGIN:
             transaction.commit()
         else:
-            self._savepoint.nested.commit()
+            self._savepoint.commit()
 
     def _call_back(self, transaction: Transaction) -> None:
         for callback in transaction.callbacks:

@@ -56,6 +56,9 @@ class TransactionSession(Session):
         self.callbacks_before[savepoint] = len(self.callbacks)
         return savepoint
 
+    def forget_callbacks_since(self, savepoint: SessionTransaction) -> None:
+        del self.callbacks[self.callbacks_before[savepoint] :]
+
     def flush(self, objects: Sequence[Any] | None = None) -> None:
         if not self.read_only:
             return super().flush(objects)
@@ -85,4 +88,4 @@ class TransactionSession(Session):
 def _forget_callbacks(session: TransactionSession) -> None:
     """What was to follow the commit of some work goes with that work."""
     if savepoint := session.get_nested_transaction():
-        del session.callbacks[session.callbacks_before[savepoint] :]
+        session.forget_callbacks_since(savepoint)
